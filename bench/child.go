@@ -1,0 +1,121 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A child is a server that a benchmark has started.
+type child struct {
+	cmd    *exec.Cmd
+	log    string
+	exited chan struct{}
+}
+
+// pinned returns a command that runs on those cores, as taskset lists them, or on any if cores is empty.
+func pinned(ctx context.Context, cores string, command ...string) *exec.Cmd {
+	if cores != "" {
+		command = append([]string{"taskset", "-c", cores}, command...)
+	}
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 30 * time.Second
+	return cmd
+}
+
+// startChild starts a server with its output in a file under dir, and waits until it accepts connections.
+func startChild(cmd *exec.Cmd, dir, name, address string) (*child, error) {
+	c := &child{cmd: cmd, log: filepath.Join(dir, name+".log"), exited: make(chan struct{})}
+	log, err := os.Create(c.log)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		_ = cmd.Wait() // Its log says why.
+		close(c.exited)
+	}()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		if conn, err := net.Dial("tcp", address); err == nil {
+			return c, conn.Close()
+		}
+		select {
+		case <-c.exited:
+			deadline = time.Time{}
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	c.stop()
+	output, _ := os.ReadFile(c.log)
+	return nil, fmt.Errorf("%s did not start:\n%s", name, output)
+}
+
+func (c *child) stop() {
+	_ = c.cmd.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-c.exited:
+	case <-time.After(30 * time.Second):
+		_ = c.cmd.Process.Kill()
+		<-c.exited
+	}
+}
+
+// cpu returns the processor time used so far by the server and its worker processes, user and system.
+func (c *child) cpu() (total time.Duration, err error) {
+	const tick = 10 * time.Millisecond // Linux's USER_HZ.
+	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+	own, found := strconv.Itoa(c.cmd.Process.Pid), false
+	for _, path := range stats {
+		text, _ := os.ReadFile(path) // Other processes come and go.
+		fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
+		if len(fields) > 12 && (filepath.Base(filepath.Dir(path)) == own || fields[1] == own) {
+			user, _ := strconv.Atoi(fields[11])
+			system, _ := strconv.Atoi(fields[12])
+			total, found = total+time.Duration(user+system)*tick, true
+		}
+	}
+	if !found {
+		return 0, errors.New("cannot read the server's processor time from /proc")
+	}
+	return total, nil
+}
+
+var peakMemory = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMegabytes returns the most memory that the server has had resident.
+func (c *child) peakMegabytes() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid))
+	match := peakMemory.FindSubmatch(status)
+	if match == nil {
+		return 0, errors.Join(errors.New("cannot read the server's memory from /proc"), err)
+	}
+	kibibytes, err := strconv.ParseFloat(string(match[1]), 64)
+	return kibibytes * 1024 / 1e6, err
+}
+
+// freeAddresses returns loopback addresses that were free a moment ago.
+func freeAddresses(count int) (addresses []string, err error) {
+	for range count {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		addresses = append(addresses, listener.Addr().String())
+	}
+	return addresses, nil
+}

@@ -1,0 +1,186 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+// Edge measures the gateway beside nginx with LuaJIT and HAProxy, each doing the same checks.
+type Edge struct {
+	Program  string   // The tollgate binary.
+	Quick    bool     // Only the main comparison, in short runs.
+	Only     []string // The scenarios to run; all if empty.
+	Progress io.Writer
+}
+
+// A scenario is the main one with one thing changed.
+type scenario struct {
+	name        string
+	alg         string
+	users       int
+	bodyBytes   int
+	connections int
+	delay       time.Duration // The upstream's.
+	bothCores   bool
+	tls         bool
+	window      time.Duration // The gateway's replay window.
+}
+
+const mainScenario, memoryScenario = "main", "memory"
+
+func scenarios() []scenario {
+	vary := func(name string, change func(*scenario)) scenario {
+		s := scenario{name: name, alg: "HS256", users: 2000, bodyBytes: 256, connections: 128, window: time.Minute}
+		change(&s)
+		return s
+	}
+	return []scenario{
+		vary(mainScenario, func(*scenario) {}),
+		vary("rs256", func(s *scenario) { s.alg = "RS256" }),
+		vary("100k-users", func(s *scenario) { s.users = 100_000 }),
+		vary("16k-bodies", func(s *scenario) { s.bodyBytes = 16 << 10 }),
+		vary("1-connection", func(s *scenario) { s.connections = 1 }),
+		vary("2000-connections", func(s *scenario) { s.connections = 2000 }),
+		vary("200ms-upstream", func(s *scenario) { s.delay = 200 * time.Millisecond }),
+		vary("both-cores", func(s *scenario) { s.bothCores = true }),
+		vary("tls", func(s *scenario) { s.tls = true }),
+		vary(memoryScenario, func(s *scenario) { s.window = 10 * time.Minute }),
+	}
+}
+
+// The sides.
+const (
+	overLink = "link"
+	overHTTP = "http"
+	nginx    = "nginx"
+	haproxy  = "haproxy"
+)
+
+var sides = []string{overLink, nginx, overHTTP, haproxy}
+
+// Run runs the benchmark. It needs Linux, two cores, and nothing else running.
+func (e *Edge) Run(ctx context.Context) (results Results, err error) {
+	only, names := e.Only, []string{}
+	if e.Quick && len(only) == 0 {
+		only = []string{mainScenario}
+	}
+	for _, s := range scenarios() {
+		names = append(names, s.name)
+	}
+	if slices.ContainsFunc(only, func(name string) bool { return !slices.Contains(names, name) }) {
+		return nil, fmt.Errorf("the scenarios are %v", names)
+	}
+	for _, s := range scenarios() {
+		if len(only) == 0 || slices.Contains(only, s.name) {
+			if err := e.runScenario(ctx, s, &results); err != nil {
+				return results, fmt.Errorf("scenario %s: %w", s.name, err)
+			}
+		}
+	}
+	return results, nil
+}
+
+func (e *Edge) runScenario(ctx context.Context, s scenario, results *Results) error {
+	r, err := newRig(ctx, e.Program, s)
+	defer r.close()
+	if err != nil {
+		return err
+	}
+	for _, side := range sides {
+		if err := r.proveChecks(side); err != nil {
+			return fmt.Errorf("%s: %w", side, err)
+		}
+	}
+	if s.name == memoryScenario {
+		return e.measureMemory(r, results)
+	}
+	for _, side := range sides { // Fills token caches and connection pools, and lets LuaJIT compile.
+		requests := max(2*s.users, 10*s.connections)
+		if _, err := r.measure(side, time.Minute, "--requests", fmt.Sprint(requests)); err != nil {
+			return err
+		}
+	}
+
+	runs, err := e.interleave(r, s.name)
+	if err != nil {
+		return err
+	}
+	for _, side := range sides {
+		results.report(s.name+": "+side+", requests per CPU-second", median(runs[side].perCPUSecond))
+	}
+	for _, target := range []struct {
+		ours, peer string
+		ratio      float64
+	}{{overLink, nginx, 2}, {overHTTP, nginx, 1.2}, {overHTTP, haproxy, 1.7}} {
+		if s.name != mainScenario {
+			target.ratio = 1
+		}
+		ratio := medianRatio(runs[target.ours].perCPUSecond, runs[target.peer].perCPUSecond)
+		results.atLeast(s.name+": "+target.ours+" / "+target.peer, ratio, target.ratio)
+	}
+	if s.name != mainScenario {
+		return nil
+	}
+	for _, side := range []string{overLink, overHTTP} { // The rest is connections opening and metrics being read.
+		results.under(s.name+": "+side+", allocations per request", median(runs[side].allocations), 0.1)
+	}
+	return e.measureLatency(r, median(runs[nginx].perSecond)/2, results)
+}
+
+type series struct{ perCPUSecond, perSecond, p99, allocations []float64 }
+
+// interleave runs the sides in turn, several times, in alternating order.
+func (e *Edge) interleave(r *rig, label string, flags ...string) (map[string]series, error) {
+	rounds, each := 5, 4*time.Second
+	if e.Quick {
+		rounds, each = 3, 1200*time.Millisecond
+	}
+	runs, order := map[string]series{}, slices.Clone(sides)
+	for round := 1; round <= rounds; round++ {
+		for _, side := range order {
+			m, err := r.measure(side, each, flags...)
+			if err != nil {
+				return nil, err
+			}
+			perCPUSecond, s := float64(m.Requests)/m.cpu.Seconds(), runs[side]
+			runs[side] = series{
+				append(s.perCPUSecond, perCPUSecond), append(s.perSecond, m.PerSecond),
+				append(s.p99, m.P99), append(s.allocations, m.allocations/float64(m.Requests)),
+			}
+			fmt.Fprintf(e.Progress, "%-16s %d/%d  %-7s %7.0f per CPU-second %7.0f per second   p99 %6.2f ms\n",
+				label, round, rounds, side, perCPUSecond, m.PerSecond, m.P99)
+		}
+		slices.Reverse(order)
+	}
+	return runs, nil
+}
+
+func (e *Edge) measureLatency(r *rig, rate float64, results *Results) error {
+	runs, err := e.interleave(r, "latency", "--rate", fmt.Sprintf("%.0f", rate))
+	if err != nil {
+		return err
+	}
+	results.report("latency: offered rate, half of nginx's best, per second", rate)
+	for _, side := range sides {
+		results.report("latency: "+side+", p99 in ms", median(runs[side].p99))
+	}
+	results.under("latency: p99 of link / nginx", medianRatio(runs[overLink].p99, runs[nginx].p99), 1)
+	return nil
+}
+
+func (e *Edge) measureMemory(r *rig, results *Results) error {
+	const nonces = 5_000_000
+	fmt.Fprintf(e.Progress, "%-16s sending %d requests\n", memoryScenario, nonces)
+	if _, err := r.measure(overLink, r.window, "--requests", fmt.Sprint(nonces)); err != nil {
+		return err
+	}
+	live, liveErr := r.metric(overLink, "tollgate_nonces")
+	megabytes, err := r.proxies[overLink].peakMegabytes()
+	results.atLeast("memory: live nonces", live, nonces)
+	results.under("memory: peak resident MB", megabytes, 300)
+	return errors.Join(liveErr, err)
+}

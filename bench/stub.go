@@ -1,0 +1,68 @@
+package bench
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/errgroup"
+
+	"tollgate/internal/app"
+	"tollgate/internal/link"
+	"tollgate/internal/sock"
+)
+
+var stubBody = []byte(`{"id":"pay_stub","status":"succeeded"}`)
+
+// Stub answers 200, after the delay, on every instance address in the config until ctx ends.
+// It serves https and links instances with the certificate in link.tls.
+func Stub(ctx context.Context, config *app.Config, delay time.Duration, log *slog.Logger) error {
+	servers, ctx := errgroup.WithContext(ctx)
+	for _, cell := range config.Cells {
+		for _, instance := range cell.Instances {
+			socket, err := sock.Listen(instance.Address())
+			if err != nil {
+				return err
+			}
+			defer socket.Close()
+			context.AfterFunc(ctx, func() { _ = socket.Close() })
+			var listener net.Listener = socket
+			if instance.IsTLS() {
+				if listener, err = config.Link.Secure(socket); err != nil {
+					return err
+				}
+			}
+			if instance.IsLink() {
+				servers.Go(func() error { return stubLink(cell.Name, string(config.Link.Secret), delay, log).Serve(listener) })
+			} else {
+				servers.Go(func() error { return stubHTTP(delay).Serve(listener) })
+			}
+			log.Info("listening", "instance", instance.String())
+		}
+	}
+	return servers.Wait()
+}
+
+func stubLink(cell, secret string, delay time.Duration, log *slog.Logger) *link.Server {
+	answer := func(_ *link.Request, reply *link.Reply) {
+		time.Sleep(delay)
+		reply.Status, reply.Body = http.StatusOK, stubBody
+		reply.Headers.AddString("Content-Type", "application/json")
+	}
+	return &link.Server{Cell: cell, Secret: secret, Requests: answer, Commands: answer, Log: log}
+}
+
+func stubHTTP(delay time.Duration) *fasthttp.Server {
+	return &fasthttp.Server{
+		ReadBufferSize: 32 << 10, MaxRequestBodySize: link.MaxBody, NoDefaultServerHeader: true, LazyRequestTime: true,
+		Logger: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+		Handler: func(ctx *fasthttp.RequestCtx) {
+			time.Sleep(delay)
+			ctx.SetContentType("application/json")
+			ctx.Response.SetBodyRaw(stubBody)
+		},
+	}
+}

@@ -1,0 +1,131 @@
+package gateway
+
+import (
+	"errors"
+	"net/netip"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"tollgate/breaker"
+	"tollgate/gateway/token"
+	"tollgate/internal/conf"
+	"tollgate/internal/link"
+	"tollgate/limiter"
+	"tollgate/router"
+)
+
+// Settings is every part of the config file that the gateway reads.
+type Settings struct {
+	*Config
+	Tokens     *token.Config
+	Merchants  []MerchantConfig
+	Cells      []router.CellConfig
+	LinkSecret conf.Secret
+}
+
+// Config is the gateway section.
+type Config struct {
+	Listen         string        `yaml:"listen" conf:"restart"`
+	TLS            conf.KeyPair  `yaml:"tls"`
+	StateDir       string        `yaml:"state_dir" conf:"restart"`
+	MaxConnections int           `yaml:"max_connections" conf:"restart"`
+	MaxHeaderBytes int           `yaml:"max_header_bytes" conf:"restart"`
+	MaxBodyBytes   int           `yaml:"max_body_bytes" conf:"restart"`
+	ReadTimeout    time.Duration `yaml:"read_timeout" conf:"restart"`
+	WriteTimeout   time.Duration `yaml:"write_timeout" conf:"restart"`
+	IdleTimeout    time.Duration `yaml:"idle_timeout" conf:"restart"`
+	MaxNonces      int           `yaml:"max_nonces" conf:"restart"`
+	MaxBuckets     int           `yaml:"max_buckets" conf:"restart"`
+
+	Routes         []RouteConfig           `yaml:"routes"`
+	Limits         Limits                  `yaml:"limits"`
+	Tiers          map[string]limiter.Rate `yaml:"tiers"` // Merchants' rates, by the tier that each names.
+	TrustedProxies []Network               `yaml:"trusted_proxies"`
+	ReplayWindow   time.Duration           `yaml:"replay_window"`
+	Upstream       UpstreamConfig          `yaml:"upstream"`
+	Breaker        breaker.Config          `yaml:"breaker"`
+	AccessLog      float64                 `yaml:"access_log"` // The share of requests to log, 0 to 1.
+}
+
+// Limits is the rates of the whole gateway, or of one route. One left out is no limit.
+type Limits struct {
+	Total       limiter.Rate `yaml:"total"`
+	PerMerchant limiter.Rate `yaml:"per_merchant"`
+	PerUser     limiter.Rate `yaml:"per_user"`
+	PerIP       limiter.Rate `yaml:"per_ip"`
+}
+
+// UpstreamConfig is how the gateway calls instances.
+type UpstreamConfig struct {
+	Timeout          time.Duration `yaml:"timeout"` // For a whole call, unless its route has its own.
+	ConnectTimeout   time.Duration `yaml:"connect_timeout"`
+	IdleTimeout      time.Duration `yaml:"idle_timeout"`    // An unused HTTP connection is closed after this.
+	MaxConnections   int           `yaml:"max_connections"` // To one HTTP instance.
+	MaxResponseBytes int           `yaml:"max_response_bytes"`
+}
+
+// A Network is a range of addresses, or one address.
+type Network struct{ netip.Prefix }
+
+// UnmarshalText reads a network.
+func (n *Network) UnmarshalText(text []byte) error {
+	if address, err := netip.ParseAddr(string(text)); err == nil {
+		n.Prefix = netip.PrefixFrom(address, address.BitLen())
+	} else if n.Prefix, err = netip.ParsePrefix(string(text)); err != nil {
+		return errors.New("write an address or a range, like 10.0.0.7 or 10.0.0.0/8")
+	}
+	return nil
+}
+
+// Defaults returns the default settings.
+func Defaults() Config {
+	return Config{
+		Listen: "127.0.0.1:8080", MaxConnections: 32768, MaxHeaderBytes: 16 << 10, MaxBodyBytes: 1 << 20,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 75 * time.Second,
+		MaxNonces: 8_000_000, MaxBuckets: 250_000, ReplayWindow: time.Minute,
+		Upstream: UpstreamConfig{
+			Timeout: 15 * time.Second, ConnectTimeout: time.Second, IdleTimeout: 4 * time.Second,
+			MaxConnections: 4096, MaxResponseBytes: 8 << 20,
+		},
+		Breaker: breaker.Defaults(),
+	}
+}
+
+// Check fills in defaults and validates the sections that only the gateway reads. root is the top of the file.
+func (s *Settings) Check(root conf.Place) {
+	s.check(root.At("gateway"))
+	s.Tokens.Check(root.At("tokens"), checkMerchants(root.At("merchants"), s.Merchants, s.Tiers))
+	checkRoutes(root.At("gateway", "routes"), s)
+}
+
+func (c *Config) check(at conf.Place) {
+	at.At("listen").Address(c.Listen)
+	c.TLS.Check(at.At("tls"))
+	if c.StateDir == "" {
+		name := filepath.Base(at.File())
+		c.StateDir = strings.TrimSuffix(name, filepath.Ext(name)) + ".state"
+	}
+	c.StateDir = at.Path(c.StateDir)
+	conf.Between(at.At("max_connections"), c.MaxConnections, 1, 1<<20)
+	conf.Between(at.At("max_header_bytes"), c.MaxHeaderBytes, 1<<10, 256<<10)
+	conf.Between(at.At("max_body_bytes"), c.MaxBodyBytes, 1, link.MaxBody)
+	conf.Between(at.At("read_timeout"), c.ReadTimeout, 10*time.Millisecond, time.Hour)
+	conf.Between(at.At("write_timeout"), c.WriteTimeout, 10*time.Millisecond, time.Hour)
+	conf.Between(at.At("idle_timeout"), c.IdleTimeout, 10*time.Millisecond, 24*time.Hour)
+	conf.Between(at.At("max_nonces"), c.MaxNonces, 1, 500_000_000)
+	conf.Between(at.At("max_buckets"), c.MaxBuckets, 1000, 100_000_000)
+	conf.Between(at.At("replay_window"), c.ReplayWindow, time.Second, time.Hour)
+	conf.Between(at.At("access_log"), c.AccessLog, 0, 1)
+	for name, rate := range c.Tiers {
+		at.At("tiers", name).Require(rate.Limited(), "give the tier a rate, like 500/s")
+	}
+	c.Breaker.Check(at.At("breaker"))
+
+	at = at.At("upstream")
+	conf.Between(at.At("timeout"), c.Upstream.Timeout, time.Millisecond, maxTimeout)
+	conf.Between(at.At("connect_timeout"), c.Upstream.ConnectTimeout, time.Millisecond, time.Minute)
+	conf.Between(at.At("idle_timeout"), c.Upstream.IdleTimeout, time.Millisecond, time.Hour)
+	conf.Between(at.At("max_connections"), c.Upstream.MaxConnections, 1, 65535)
+	conf.Between(at.At("max_response_bytes"), c.Upstream.MaxResponseBytes, 1, 1<<30)
+}

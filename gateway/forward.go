@@ -1,0 +1,119 @@
+package gateway
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"syscall"
+	"time"
+
+	"tollgate/breaker"
+	"tollgate/internal/id"
+	"tollgate/internal/problem"
+	"tollgate/router"
+)
+
+// A delivery is how one send to an instance ended.
+type delivery int
+
+const (
+	answered delivery = iota
+	// The instance cannot have seen the request, so another may be tried.
+	blocked     // Its breaker is open.
+	busy        // No connection is free.
+	unreachable // No connection could be made.
+	// The instance may have acted on the request.
+	cutOff
+	timedOut
+)
+
+var deliveryNames = [...]string{"answered", "blocked", "busy", "unreachable", "cut_off", "timed_out"}
+
+var refusals = [...]*problem.Problem{
+	answered:    nil,
+	blocked:     problem.Unavailable.New("the service for this user is failing; try again shortly"),
+	busy:        problem.Overloaded.New("the service for this user has too many requests in progress; try again shortly"),
+	unreachable: problem.Unavailable.New("the service for this user cannot be reached; try again shortly"),
+	cutOff:      problem.OutcomeUnknown.New("the service gave no usable answer, and may have acted; resend with the same Idempotency-Key"),
+	timedOut:    problem.TimedOut.New("the service gave no answer in time, and may have acted; resend with the same Idempotency-Key"),
+}
+
+// forward delivers a request once. Only a receiver that deduplicates may get it a second time.
+func (g *Gateway) forward(x *exchange) *problem.Problem {
+	first := g.tryInstances(x, nil)
+	if first == cutOff && x.deduplicated() && g.tryInstances(x, x.instance.Cell) == answered {
+		// These two tell the caller that nothing was done, which is not known of the first send.
+		if status := x.ctx.Response.StatusCode(); status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
+			return nil
+		}
+	}
+	return refusals[first]
+}
+
+func (x *exchange) deduplicated() bool {
+	keyed := len(x.call.Request.IdempotencyKey) > 0 || x.ctx.IsGet() || x.ctx.IsHead()
+	return x.config.overLink || x.route.Idempotent && keyed
+}
+
+// tryInstances goes through the partition's instances, or only one cell's, until one may have the request.
+func (g *Gateway) tryInstances(x *exchange, only *router.CellConfig) delivery {
+	result, deadline := blocked, x.began.Add(x.route.Timeout)
+	for instance := range x.config.table.Candidates(x.partition()) {
+		if only != nil && instance.Cell != only {
+			continue
+		}
+		if x.instance != nil && !g.now().Before(deadline) {
+			break
+		}
+		x.instance = instance
+		if result = g.send(x, deadline); result == answered || result >= cutOff {
+			break
+		}
+	}
+	return result
+}
+
+func (g *Gateway) send(x *exchange, deadline time.Time) delivery {
+	u, result := x.config.upstreams[x.instance.Index], blocked
+	var cause error
+	x.instance.Breaker.Do(func() breaker.Result {
+		if u.link != nil {
+			result, cause = x.sendOverLink(u.link, deadline)
+		} else {
+			result, cause = x.sendOverHTTP(u.http, deadline)
+		}
+		switch {
+		case result == answered && x.ctx.Response.StatusCode() < http.StatusInternalServerError:
+			return breaker.Healthy
+		// A refused connection is instant, so trying again costs nothing, and a restarted instance is used at once.
+		case result == busy || errors.Is(cause, syscall.ECONNREFUSED):
+			return breaker.Ignored
+		default:
+			return breaker.Failed
+		}
+	})
+	u.sends[result].Inc()
+	if cause != nil {
+		u.warn(g.log, x.instance, result, cause)
+	}
+	return result
+}
+
+// partition is the user's. A call that names no user goes to the partition of the object in its path.
+func (x *exchange) partition() int {
+	r := &x.call.Request
+	if r.User != nil {
+		return router.Partition(r.User)
+	}
+	if x.config.overLink {
+		for segment := range bytes.SplitSeq(x.ctx.Path(), []byte("/")) {
+			if partition, isID := id.Partition(segment); isID {
+				return partition
+			}
+		}
+	}
+	if r.Merchant != nil {
+		return router.Partition(r.Merchant)
+	}
+	return router.Partition(r.ClientIP)
+}

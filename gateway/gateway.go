@@ -1,0 +1,123 @@
+// Package gateway is the edge: it identifies callers, refuses replays, limits, routes and forwards.
+//
+// pipeline.go is the path of a request. The gateway never parses a body. Its config is one immutable snapshot
+// behind one pointer; buckets, breakers, connections, verified tokens and nonces outlive a reload.
+package gateway
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"tollgate/gateway/replay"
+	"tollgate/gateway/token"
+	"tollgate/limiter"
+	"tollgate/router"
+)
+
+// A Gateway serves one listener.
+type Gateway struct {
+	log      *slog.Logger
+	now      func() time.Time
+	server   *fasthttp.Server
+	draining atomic.Bool
+	snapshot atomic.Pointer[snapshot]
+
+	nonces *replay.Memory
+	// Apart, so that a flood of one kind of key cannot crowd out another.
+	ipBuckets, userBuckets, sharedBuckets *limiter.Buckets
+}
+
+// A snapshot is one config, made ready for requests.
+type snapshot struct {
+	Settings
+	routes    []*route
+	tokens    *token.Verifier
+	merchants map[string]*merchant
+	keys      map[string]*signingKey
+	table     *router.Table
+	upstreams []*upstream // By router.Instance.Index.
+	overLink  bool
+	meters    *meters
+}
+
+// New opens the gateway's state and applies its first, checked, settings.
+func New(settings Settings, log *slog.Logger, now func() time.Time) (*Gateway, error) {
+	if err := os.MkdirAll(settings.StateDir, 0o700); err != nil {
+		return nil, errors.Join(errors.New("gateway.state_dir must name a folder that can be written, and that outlasts a restart"), err)
+	}
+	nonces, err := replay.Open(filepath.Join(settings.StateDir, "nonces"), settings.MaxNonces, now().Add(-settings.ReplayWindow))
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{
+		log: log, now: now, nonces: nonces,
+		ipBuckets:     limiter.NewBuckets(settings.MaxBuckets),
+		userBuckets:   limiter.NewBuckets(settings.MaxBuckets),
+		sharedBuckets: limiter.NewBuckets(settings.MaxBuckets),
+	}
+	g.server = g.newServer(settings.Config)
+	if err := g.Apply(settings); err != nil {
+		return nil, errors.Join(err, nonces.Close())
+	}
+	return g, nil
+}
+
+// Apply puts checked settings in force, wholly or not at all. Calls must not overlap.
+func (g *Gateway) Apply(settings Settings) error {
+	old := g.snapshot.Load()
+	if old == nil {
+		old = &snapshot{Settings: settings}
+	}
+	if (old.TLS.Certificate == nil) != (settings.TLS.Certificate == nil) {
+		return errors.New("turning gateway.tls on or off needs a restart")
+	}
+	tokens, err := token.New(settings.Tokens, old.tokens, g.log)
+	if err != nil {
+		return err
+	}
+
+	s := &snapshot{
+		Settings: settings, tokens: tokens, merchants: map[string]*merchant{}, keys: map[string]*signingKey{},
+		table:    router.NewTable(settings.Cells, settings.Breaker, old.table, g.log),
+		overLink: router.UsesLink(settings.Cells),
+		meters:   newMeters(old.meters),
+	}
+	for i := range s.Routes {
+		s.addRoute(&s.Routes[i])
+	}
+	for _, config := range s.Merchants {
+		s.addMerchant(config)
+	}
+	for _, instance := range s.table.Instances {
+		s.upstreams = append(s.upstreams, s.upstreamFor(instance, old))
+	}
+	g.snapshot.Store(s)
+
+	s.meters.dropUnused(old.meters)
+	for _, u := range old.upstreams {
+		if !slices.Contains(s.upstreams, u) {
+			time.AfterFunc(retireAfter, u.close)
+		}
+	}
+	return nil
+}
+
+// retireAfter is long enough for any request that holds the old snapshot to have reached its upstream.
+const retireAfter = 30 * time.Second
+
+// Close frees the gateway's state. Call it after Shutdown.
+func (g *Gateway) Close() error {
+	s := g.snapshot.Load()
+	s.tokens.Close()
+	for _, u := range s.upstreams {
+		u.close()
+	}
+	return g.nonces.Close()
+}

@@ -1,0 +1,79 @@
+package gateway
+
+import (
+	"regexp"
+
+	"tollgate/internal/conf"
+	"tollgate/internal/sign"
+	"tollgate/limiter"
+)
+
+// MerchantConfig is what the gateway knows of a merchant.
+type MerchantConfig struct {
+	ID   string      `yaml:"id" conf:"name"`
+	Tier string      `yaml:"tier"` // Its rate, in place of gateway.limits.per_merchant.
+	Keys []KeyConfig `yaml:"keys"`
+}
+
+// KeyConfig is one of a merchant's signing keys. Several may be live, so that one can replace another.
+type KeyConfig struct {
+	ID     string      `yaml:"id" conf:"name"`
+	Secret conf.Secret `yaml:"secret"`
+	Scopes []string    `yaml:"scopes"`
+	Server bool        `yaml:"server"` // It is held by the merchant's servers, and may name any of its users.
+}
+
+// checkMerchants validates the list and returns the ids.
+func checkMerchants(at conf.Place, merchants []MerchantConfig, tiers map[string]limiter.Rate) (ids []string) {
+	merchantIDs, keyIDs, secrets := map[string]bool{}, map[string]bool{}, map[conf.Secret]bool{}
+	for i, m := range merchants {
+		at := at.At(i)
+		at.At("id").Name(m.ID, merchantIDs)
+		ids = append(ids, m.ID)
+		at.At("tier").Require(m.Tier == "" || tiers[m.Tier].Limited(), "there is no tier %q in gateway.tiers", m.Tier)
+		for j, key := range m.Keys {
+			at := at.At("keys", j)
+			at.At("id").Name(key.ID, keyIDs)
+			key.Secret.Check(at.At("secret"))
+			// The signature does not cover X-Key-Id, so a request could be passed off as the other key's.
+			at.At("secret").Require(!secrets[key.Secret], "another key has this secret; give each its own")
+			secrets[key.Secret] = key.Secret != ""
+			checkScopes(at.At("scopes"), key.Scopes)
+		}
+	}
+	return ids
+}
+
+var scopePattern = regexp.MustCompile(`^[!#-+\--\[\]-~]{1,128}$`)
+
+func checkScopes(at conf.Place, scopes []string) {
+	for i, scope := range scopes {
+		at.At(i).Require(scopePattern.MatchString(scope), "write each scope as an item of its own, like [payments:read, payments:write]")
+	}
+}
+
+type merchant struct {
+	id     []byte
+	name   string
+	rate   limiter.Rate
+	bucket limiter.Key
+}
+
+type signingKey struct {
+	*sign.Key
+	merchant *merchant
+	scopes   []string
+	server   bool
+}
+
+func (s *snapshot) addMerchant(config MerchantConfig) {
+	m := &merchant{id: []byte(config.ID), name: config.ID, rate: s.Limits.PerMerchant}
+	m.bucket = limiter.Key(0).With(m.id)
+	if config.Tier != "" {
+		m.rate = s.Tiers[config.Tier]
+	}
+	s.merchants[config.ID] = m
+	for _, key := range config.Keys {
+		s.keys[key.ID] = &signingKey{sign.NewKey(string(key.Secret)), m, key.Scopes, key.Server}
+	}
+}

@@ -1,0 +1,108 @@
+package gateway
+
+import (
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"tollgate/internal/link"
+	"tollgate/internal/problem"
+	"tollgate/router"
+)
+
+// An exchange is one request on its way through. Exchanges are reused with their buffers, so none allocates.
+type exchange struct {
+	progress
+	// call.Request is what the upstream will be told, over the link or over HTTP.
+	call     link.Call
+	request  fasthttp.Request
+	response fasthttp.Response
+	trace    trace
+	ipText   [64]byte
+}
+
+// progress is the part of an exchange that starts from zero.
+type progress struct {
+	ctx    *fasthttp.RequestCtx
+	config *snapshot
+	began  time.Time
+	presented
+	caller
+	route    *route
+	taken    [6]takenToken
+	takings  int
+	limited  *problem.Problem // Set by the first limit that refuses.
+	instance *router.Instance // The last that was tried.
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// serve decides. A request refused for its signature or a limit has not used up its nonce.
+func (g *Gateway) serve(x *exchange) (refusal *problem.Problem) {
+	if refusal = x.read(); refusal != nil {
+		return refusal
+	}
+	if refusal = g.limitAddress(x); refusal != nil { // Before the work of verifying, which anyone can cause.
+		return refusal
+	}
+	if refusal = x.identify(); refusal != nil {
+		return refusal
+	}
+	if refusal = g.limitCaller(x); refusal == nil {
+		refusal = g.claimNonce(x)
+	}
+	if refusal != nil {
+		x.giveBack() // Or replaying one overheard request would empty its sender's buckets.
+		return refusal
+	}
+	return g.forward(x)
+}
+
+var errPanicked = problem.OutcomeUnknown.New("the gateway failed; resend with the same Idempotency-Key")
+
+func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
+	x, refusal := g.begin(ctx), errPanicked
+	defer func() {
+		if cause := recover(); cause != nil {
+			g.log.Error("request panicked", "panic", cause, "stack", string(debug.Stack()))
+		}
+		g.finish(x, refusal)
+	}()
+	refusal = g.serve(x)
+}
+
+func (g *Gateway) begin(ctx *fasthttp.RequestCtx) *exchange {
+	x := exchanges.Get().(*exchange)
+	x.ctx, x.config, x.began = ctx, g.snapshot.Load(), g.now()
+	r := &x.call.Request
+	*r = link.Request{Headers: r.Headers[:0], Scopes: r.Scopes[:0]}
+	r.RequestID, r.Traceparent = x.trace.begin()
+	return x
+}
+
+// finish is the one exit: it writes any refusal, counts and logs.
+func (g *Gateway) finish(x *exchange, refusal *problem.Problem) {
+	response, requestID := &x.ctx.Response, x.call.Request.RequestID
+	if refusal != nil {
+		response.Reset()
+		response.SetStatusCode(refusal.Status)
+		response.Header.SetContentType(problem.ContentType)
+		response.SetBodyRaw(refusal.JSON(string(requestID)))
+		if seconds := refusal.RetryAfter(); seconds > 0 {
+			response.Header.Set("Retry-After", strconv.Itoa(seconds))
+		}
+		if refusal.Kind == problem.InvalidToken {
+			response.Header.Set("WWW-Authenticate", `Bearer error="invalid_token"`)
+		}
+	}
+	response.Header.SetCanonical([]byte(headerRequestID), requestID)
+	if g.draining.Load() {
+		response.SetConnectionClose()
+	}
+	g.observe(x, refusal)
+	x.progress = progress{}
+	exchanges.Put(x)
+}

@@ -1,0 +1,214 @@
+package replay
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"sort"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	format     = 0x3165636e6f6e6774 // "tgnonce1"
+	headerSize = 64 << 10           // A whole number of pages on every system.
+	// lease is how far ahead the horizon is set, and so how rarely a request waits for the disk.
+	lease second = 10
+	// releaseEvery is how many records are written before their pages are handed back to the page cache.
+	releaseEvery = 1 << 16
+)
+
+// A journal is a ring of records in a memory-mapped file. Appending costs no system call, and whatever
+// happens to the process, the kernel has the bytes.
+//
+// Only a crash of the machine loses them. Against that, the header's horizon is synced to disk before any
+// later timestamp is accepted, and after a reboot it becomes the floor.
+type journal struct {
+	file *os.File
+	seed uint64
+
+	mu      sync.Mutex
+	memory  []byte
+	header  *header
+	records []record
+	synced  second // The horizon that is known to be on disk.
+}
+
+type header struct {
+	format  uint64
+	seed    uint64 // Of the fingerprints.
+	boot    uint64 // The boot during which the file was last open.
+	next    uint64 // The position of the oldest record, which the next one replaces.
+	floor   second
+	horizon second // No record that may be missing from the disk is stamped later.
+}
+
+func openJournal(path string, capacity int, boot uint64) (*journal, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{file: file}
+	if err := j.load(capacity, boot); err != nil {
+		if j.memory != nil {
+			_ = unix.Munmap(j.memory)
+		}
+		return nil, errors.Join(err, file.Close())
+	}
+	return j, nil
+}
+
+func (j *journal) load(capacity int, boot uint64) error {
+	if err := unix.Flock(int(j.file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return fmt.Errorf("another gateway is using it; give each its own gateway.state_dir: %w", err)
+	}
+	info, err := j.file.Stat()
+	if err != nil {
+		return err
+	}
+	size := headerSize + capacity*recordSize
+	// Writing to a hole in a mapped file on a full disk kills the process, so all of it is reserved now.
+	if err := reserve(j.file, int64(size)); err != nil {
+		return fmt.Errorf("reserve %d MiB: %w", size>>20, err)
+	}
+	j.memory, err = unix.Mmap(int(j.file.Fd()), 0, max(size, int(info.Size())), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return err
+	}
+	j.header, j.records = (*header)(unsafe.Pointer(&j.memory[0])), recordsIn(j.memory[headerSize:])
+
+	switch h := j.header; {
+	case h.format == 0:
+		var seed [8]byte
+		rand.Read(seed[:])
+		*h = header{format: format, seed: binary.NativeEndian.Uint64(seed[:])}
+	case h.format != format:
+		return errors.New("it is not a nonce file of this version; stop the gateway for two replay windows, then delete it")
+	case h.boot != boot:
+		h.floor = max(h.floor, h.horizon)
+	}
+	for _, r := range j.records[capacity:] { // The capacity has been lowered.
+		j.header.floor = max(j.header.floor, r.stamp)
+	}
+	if had := (int(info.Size()) - headerSize) / recordSize; had > 0 && had < capacity && j.records[had-1].stamp != 0 {
+		j.header.next = uint64(had) // The capacity has been raised: use the new room first.
+	}
+	j.seed, j.records = j.header.seed, j.records[:capacity]
+	j.header.boot, j.header.next = boot, j.header.next%uint64(capacity)
+	if err := j.syncHeader(); err != nil {
+		return err
+	}
+	return errors.Join(j.file.Truncate(int64(size)), j.file.Sync())
+}
+
+func (j *journal) syncHeader() error {
+	if err := unix.Msync(j.memory[:headerSize], unix.MS_SYNC); err != nil {
+		return fmt.Errorf("sync the nonce file: %w", err)
+	}
+	j.synced = j.header.horizon
+	return nil
+}
+
+// all yields the records, before the journal is shared.
+func (j *journal) all() iter.Seq[record] {
+	return func(yield func(record) bool) {
+		for i, r := range j.records {
+			if r.stamp == 0 && uint64(i) >= j.header.next { // The ring has never come this far.
+				break
+			}
+			if r.stamp != 0 && !yield(r) {
+				return
+			}
+			if i%releaseEvery == 0 {
+				j.release()
+			}
+		}
+	}
+}
+
+func (j *journal) append(r record, oldest time.Time) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.memory == nil {
+		return os.ErrClosed
+	}
+	h := j.header
+	slot := &j.records[h.next]
+	switch {
+	case r.stamp <= h.floor:
+		return ErrForgotten
+	case !expired(slot.stamp, oldest):
+		return ErrFull
+	case r.stamp > j.synced:
+		h.horizon = max(h.horizon, r.stamp+lease)
+		if err := j.syncHeader(); err != nil {
+			return err
+		}
+	}
+	h.floor = max(h.floor, slot.stamp)
+	*slot = r
+	if h.next++; h.next == uint64(len(j.records)) {
+		h.next = 0
+	}
+	if h.next%releaseEvery == 0 {
+		j.release()
+	}
+	return nil
+}
+
+// release stops the file's pages counting as this process's memory. Their content stays in the file.
+func (j *journal) release() { _ = unix.Madvise(j.memory[headerSize:], unix.MADV_DONTNEED) }
+
+func (j *journal) raiseFloor(to second) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.header.floor = max(j.header.floor, to)
+}
+
+func (j *journal) floor() second {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.header.floor
+}
+
+// live counts back to the first record that has not expired. The ring is in order of arrival,
+// which is the order of timestamps but for clients' clocks.
+func (j *journal) live(oldest time.Time) int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	size := len(j.records)
+	return size - sort.Search(size, func(i int) bool { return !expired(j.records[(int(j.header.next)+i)%size].stamp, oldest) })
+}
+
+func (j *journal) close() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.memory == nil {
+		return nil
+	}
+	err := errors.Join(unix.Msync(j.memory[:headerSize+len(j.records)*recordSize], unix.MS_SYNC), j.file.Sync())
+	if err == nil { // Every record is on disk, so a reboot loses nothing.
+		j.header.horizon = 0
+		err = j.syncHeader()
+	}
+	header := *j.header
+	err = errors.Join(err, unix.Munmap(j.memory), j.file.Close())
+	j.memory, j.header, j.records = nil, &header, nil
+	return err
+}
+
+// fill reserves space where the file system has no call for it, by writing zeros up to size.
+func fill(file *os.File, size int64) error {
+	at, err := file.Seek(0, io.SeekEnd)
+	for zeros := make([]byte, 1<<20); err == nil && at < size; at += int64(len(zeros)) {
+		_, err = file.Write(zeros[:min(size-at, int64(len(zeros)))])
+	}
+	return err
+}

@@ -1,0 +1,125 @@
+// Package replay remembers nonces, so that a signed request is accepted once.
+//
+// The promise: no nonce is accepted twice while its timestamp could pass, across reloads, restarts, crashes
+// and steps of the clock. Every accepted nonce stamped after a floor is remembered, and anything stamped at
+// or before the floor is refused. Forgetting, for whatever reason, raises the floor.
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+var (
+	// ErrReplayed means that the nonce has been used.
+	ErrReplayed = errors.New("the nonce has been used")
+	// ErrFull means that every remembered nonce could still be replayed, so none can make room.
+	ErrFull = errors.New("the nonce memory is full")
+	// ErrForgotten means that nonces as old as this one are no longer known.
+	ErrForgotten = errors.New("nonces of that time are no longer known")
+)
+
+const shardCount = 256
+
+// A second is a Unix time, rounded up.
+type second = uint32
+
+// A Memory holds nonces: in hash sets to find them, and in a file to outlive the process.
+type Memory struct {
+	journal *journal
+	shards  [shardCount]struct {
+		sync.Mutex
+		set
+	}
+}
+
+// Open opens or creates the memory kept in the file at path, with room for capacity nonces.
+// Those stamped before oldest are not loaded.
+func Open(path string, capacity int, oldest time.Time) (*Memory, error) {
+	boot, err := bootID()
+	if err != nil {
+		return nil, fmt.Errorf("identify this boot: %w", err)
+	}
+	return open(path, capacity, oldest, xxhash.Sum64String(boot))
+}
+
+func open(path string, capacity int, oldest time.Time, boot uint64) (*Memory, error) {
+	j, err := openJournal(path, capacity, boot)
+	if err != nil {
+		return nil, fmt.Errorf("open the nonce memory %s: %w", path, err)
+	}
+	m := &Memory{journal: j}
+	for r := range j.all() {
+		if expired(r.stamp, oldest) {
+			j.raiseFloor(r.stamp)
+			continue
+		}
+		s := &m.shards[r.print()%shardCount]
+		if err := m.makeRoom(&s.set, oldest); err != nil {
+			return nil, errors.Join(err, m.Close())
+		}
+		s.put(s.find(r.print()), r)
+	}
+	return m, nil
+}
+
+func expired(stamp second, oldest time.Time) bool { return int64(stamp) < oldest.Unix() }
+
+// Claim uses up a merchant's nonce. The caller has checked that its timestamp is no earlier than oldest,
+// the earliest that passes now.
+func (m *Memory) Claim(merchant, nonce []byte, timestamp, oldest time.Time) error {
+	var hash xxhash.Digest
+	hash.ResetWithSeed(m.journal.seed)
+	_, _ = hash.Write(merchant)
+	_, _ = hash.WriteString("\n")
+	_, _ = hash.Write(nonce)
+	r := newRecord(hash.Sum64(), second((timestamp.UnixMilli()+999)/1000))
+
+	s := &m.shards[r.print()%shardCount]
+	s.Lock()
+	defer s.Unlock()
+	if err := m.makeRoom(&s.set, oldest); err != nil {
+		return err
+	}
+	slot := s.find(r.print())
+	// A nonce that has expired may be used again, but only under a later timestamp.
+	if slot.stamp != 0 && (!expired(slot.stamp, oldest) || r.stamp <= slot.stamp) {
+		return ErrReplayed
+	}
+	if err := m.journal.append(r, oldest); err != nil {
+		return err
+	}
+	s.put(slot, r)
+	return nil
+}
+
+func (m *Memory) makeRoom(s *set, oldest time.Time) error {
+	if !s.crowded() {
+		return nil
+	}
+	forgotten, err := s.rebuild(oldest)
+	m.journal.raiseFloor(forgotten)
+	return err
+}
+
+// Floor returns the time after which requests must be stamped.
+func (m *Memory) Floor() time.Time { return time.Unix(int64(m.journal.floor()), 0) }
+
+// Live returns about how many nonces take up room, given the earliest timestamp that passes now.
+func (m *Memory) Live(oldest time.Time) int { return m.journal.live(oldest) }
+
+// Close saves the memory to disk and frees it. Later claims fail.
+func (m *Memory) Close() error {
+	err := m.journal.close()
+	for i := range m.shards {
+		s := &m.shards[i]
+		s.Lock()
+		s.free()
+		s.Unlock()
+	}
+	return err
+}

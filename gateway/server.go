@@ -1,0 +1,107 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"tollgate/internal/problem"
+	"tollgate/internal/sock"
+)
+
+func (g *Gateway) newServer(config *Config) *fasthttp.Server {
+	return &fasthttp.Server{
+		Handler:      g.handle,
+		ErrorHandler: g.handleUnreadable,
+		Logger:       serverLog{g.log},
+
+		Concurrency:        config.MaxConnections,
+		ReadBufferSize:     config.MaxHeaderBytes,
+		MaxRequestBodySize: config.MaxBodyBytes,
+		ReadTimeout:        config.ReadTimeout,
+		WriteTimeout:       config.WriteTimeout,
+		IdleTimeout:        config.IdleTimeout,
+
+		DisablePreParseMultipartForm: true, // It would re-encode a signed body.
+		SecureErrorLogMessage:        true,
+		NoDefaultServerHeader:        true,
+		NoDefaultContentType:         true,
+		LazyRequestTime:              true,
+		CloseOnShutdown:              true,
+	}
+}
+
+// Serve answers requests until Shutdown.
+func (g *Gateway) Serve(listener sock.Listener) error {
+	var accepted net.Listener = listener
+	if g.snapshot.Load().TLS.Certificate != nil {
+		accepted = tls.NewListener(listener, &tls.Config{
+			MinVersion: tls.VersionTLS12,
+			NextProtos: []string{"http/1.1"},
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+				return g.snapshot.Load().TLS.Certificate, nil
+			},
+		})
+	}
+	return g.server.Serve(accepted)
+}
+
+// Drain has every response from now on close its connection, so that busy clients leave without an error.
+func (g *Gateway) Drain() { g.draining.Store(true) }
+
+// Shutdown stops accepting, and waits for the requests in progress until ctx ends.
+func (g *Gateway) Shutdown(ctx context.Context) error {
+	if err := g.server.ShutdownWithContext(ctx); err != nil {
+		return fmt.Errorf("drain the gateway: %w", err)
+	}
+	return nil
+}
+
+// handleUnreadable answers a request that fasthttp gave up on. Its error may quote the request, so it is never shown.
+func (g *Gateway) handleUnreadable(ctx *fasthttp.RequestCtx, err error) {
+	x := g.begin(ctx)
+	refusal := problem.InvalidRequest.New("this is not a well-formed HTTP/1.1 request")
+	if _, tooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err); tooLarge {
+		refusal = problem.HeadersTooLarge.New("the headers may take up to %d bytes", x.config.MaxHeaderBytes)
+	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) {
+		refusal = problem.BodyTooLarge.New("the body may take up to %d bytes", x.config.MaxBodyBytes)
+	} else if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, fasthttp.ErrTimeout) {
+		refusal = problem.RequestTimeout.New("send the whole request within %v", x.config.ReadTimeout)
+	}
+	g.finish(x, refusal)
+	answerAndLinger(ctx)
+}
+
+// answerAndLinger sends the response, then reads for a moment. Closing with input unread
+// would reset the connection, and a client that is still sending would never see why.
+func answerAndLinger(ctx *fasthttp.RequestCtx) {
+	const patience, mostBytes = 500 * time.Millisecond, 32 << 20
+	conn := ctx.Conn()
+	ctx.SetConnectionClose()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	if _, err := ctx.Response.WriteTo(conn); err == nil {
+		if half, ok := conn.(interface{ CloseWrite() error }); ok {
+			_ = half.CloseWrite()
+		}
+		_, _ = io.CopyN(io.Discard, conn, mostBytes)
+	}
+	_ = conn.Close()
+}
+
+// serverLog passes on the one message of fasthttp's that operators need. The others quote requests, tokens included.
+type serverLog struct{ log *slog.Logger }
+
+func (l serverLog) Printf(format string, _ ...any) {
+	if strings.Contains(format, "concurrent connections") {
+		l.log.Warn("refusing connections: gateway.max_connections is reached")
+	}
+}

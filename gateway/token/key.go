@@ -1,0 +1,123 @@
+package token
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// A key verifies tokens of one algorithm, under one set of rules.
+type key struct {
+	id, alg   string
+	material  any
+	merchants []string
+	userClaim string
+	leeway    time.Duration
+	rules     []jwt.ParserOption
+
+	identity string      // Equal for keys that accept exactly the same tokens.
+	retired  atomic.Bool // It has left the config or its set, so what it verified no longer counts.
+}
+
+func newKey(section *Config, config *KeyConfig, id, alg string, material any) *key {
+	k := &key{
+		id: id, alg: alg, material: material,
+		merchants: config.Merchants, userClaim: section.UserClaim, leeway: section.Leeway,
+		rules: []jwt.ParserOption{
+			jwt.WithValidMethods([]string{alg}), jwt.WithExpirationRequired(), jwt.WithLeeway(section.Leeway),
+			jwt.WithIssuer(config.Issuer), jwt.WithJSONNumber(), jwt.WithStrictDecoding(),
+		},
+	}
+	if config.Audience != "" {
+		k.rules = append(k.rules, jwt.WithAudience(config.Audience))
+	}
+	bytes, isSecret := material.([]byte)
+	if !isSecret {
+		bytes, _ = x509.MarshalPKIXPublicKey(material) // algorithmsFor admits only kinds that it knows.
+	}
+	k.identity = fmt.Sprintf("%q", []any{id, alg, bytes, k.merchants, k.userClaim, k.leeway, config.Issuer, config.Audience})
+	return k
+}
+
+// succeed returns next, with each key that is also in previous carried over, and retires the others.
+func succeed(previous, next []*key) []*key {
+	for _, old := range previous {
+		if i := slices.IndexFunc(next, func(k *key) bool { return k.identity == old.identity }); i >= 0 {
+			next[i] = old
+		}
+	}
+	for _, old := range previous {
+		if !slices.Contains(next, old) {
+			old.retired.Store(true)
+		}
+	}
+	return next
+}
+
+// fits reports whether a token's header could mean this key. The algorithm is the key's, never the token's choice.
+func (k *key) fits(id, alg string) bool {
+	return alg == k.alg && (id == k.id || id == "" || k.id == "")
+}
+
+var reasons = []struct{ cause, told error }{
+	{jwt.ErrTokenSignatureInvalid, errSignature},
+	{jwt.ErrTokenExpired, errExpired},
+	{jwt.ErrTokenNotValidYet, errors.New("the token is not valid yet")},
+	{jwt.ErrTokenRequiredClaimMissing, errors.New("the token lacks exp, or the iss or aud that this gateway requires")},
+	{jwt.ErrTokenInvalidIssuer, errors.New("the token is from another issuer")},
+	{jwt.ErrTokenInvalidAudience, errors.New("the token is for another audience")},
+}
+
+func (k *key) verify(text string, now time.Time) (*Claims, error) {
+	claims := jwt.MapClaims{}
+	rules := append(slices.Clip(k.rules), jwt.WithTimeFunc(func() time.Time { return now }))
+	_, err := jwt.ParseWithClaims(text, claims, func(*jwt.Token) (any, error) { return k.material, nil }, rules...)
+	if err != nil {
+		for _, reason := range reasons {
+			if errors.Is(err, reason.cause) {
+				return nil, reason.told
+			}
+		}
+		return nil, errMalformed
+	}
+
+	var user string
+	switch value := claims[k.userClaim].(type) {
+	case string:
+		user = value
+	case json.Number:
+		if _, isInteger := new(big.Int).SetString(value.String(), 10); isInteger {
+			user = value.String()
+		}
+	}
+	// The decoder turns broken text into U+FFFD, which would make two users one.
+	if !ValidUser([]byte(user)) || strings.ContainsRune(user, utf8.RuneError) {
+		return nil, fmt.Errorf("the token's %s claim must be an integer, or %s", k.userClaim, UserRule)
+	}
+	scope, isText := claims["scope"].(string)
+	if !isText && claims["scope"] != nil {
+		return nil, errors.New("the token's scope claim must be one string, with spaces between the scopes")
+	}
+	expires, _ := claims.GetExpirationTime() // The parser has required it.
+	return &Claims{User: []byte(user), Scopes: strings.Fields(scope), key: k, expires: expires.Add(k.leeway).Unix()}, nil
+}
+
+// UserRule says in words what ValidUser accepts.
+const UserRule = "1 to 255 bytes of text, with no control character and no space at either end"
+
+// ValidUser reports whether a user's name stays the same in a header, a signed text and a database.
+func ValidUser(user []byte) bool {
+	if len(user) == 0 || len(user) > 255 || user[0] == ' ' || user[len(user)-1] == ' ' {
+		return false
+	}
+	return utf8.Valid(user) && !slices.ContainsFunc(user, func(b byte) bool { return b < ' ' || b == 0x7f })
+}

@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"runtime"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/valyala/fasthttp"
+	"golang.org/x/time/rate"
+
+	"tollgate/internal/link"
+	"tollgate/router"
+)
+
+// An upstream is the connections to one instance, by link or by HTTP.
+type upstream struct {
+	link *link.Client
+	http *fasthttp.HostClient
+
+	sends    [len(deliveryNames)]*metrics.Counter
+	warnings rate.Sometimes
+}
+
+// upstreamFor returns the old snapshot's upstream for an instance if nothing about it has changed, or a new one.
+func (s *snapshot) upstreamFor(instance *router.Instance, old *snapshot) *upstream {
+	sends := s.meters.sends(instance)
+	if was := old.table.Find(instance); was != nil && old.Upstream == s.Upstream && was.Cell.Roots.Equal(instance.Cell.Roots) {
+		return old.upstreams[was.Index]
+	}
+	u := &upstream{sends: sends, warnings: rate.Sometimes{Interval: time.Second}}
+	var secure *tls.Config
+	if instance.Endpoint.IsTLS() {
+		secure = instance.Cell.ClientTLS(instance.Endpoint.Host)
+	}
+	if instance.Endpoint.IsLink() {
+		peer := link.Peer{
+			Cell: instance.Cell.Name, Address: instance.Endpoint.Address(), TLS: secure,
+			Secret: string(s.LinkSecret), ConnectTimeout: s.Upstream.ConnectTimeout,
+		}
+		// Fewer connections mean fuller writes. One keeps up with about four cores.
+		u.link = link.NewClient(peer, (runtime.GOMAXPROCS(0)+3)/4)
+	} else {
+		u.http = newHTTPClient(instance.Endpoint, secure, s.Upstream)
+	}
+	return u
+}
+
+func (u *upstream) close() {
+	if u.link != nil {
+		u.link.Close()
+	} else {
+		u.http.CloseIdleConnections()
+	}
+}
+
+func (u *upstream) warn(log *slog.Logger, instance *router.Instance, result delivery, cause error) {
+	u.warnings.Do(func() {
+		log.Warn("no answer from an instance", "cell", instance.Cell.Name, "instance", instance.Endpoint.String(),
+			"result", deliveryNames[result], "error", cause)
+	})
+}
+
+func (x *exchange) sendOverLink(client *link.Client, deadline time.Time) (delivery, error) {
+	switch err := client.Do(&x.call, deadline); {
+	case err == nil:
+	case errors.Is(err, link.ErrBusy):
+		return busy, err
+	case errors.Is(err, link.ErrNotSent):
+		return unreachable, err
+	case errors.Is(err, link.ErrTimeout):
+		return timedOut, err
+	default:
+		return cutOff, err
+	}
+	reply, response := &x.call.Reply, &x.ctx.Response
+	response.SetStatusCode(reply.Status)
+	for name, value := range reply.Headers.All() {
+		response.Header.SetCanonical(name, value)
+	}
+	response.SetBody(reply.Body)
+	return answered, nil
+}

@@ -1,0 +1,56 @@
+package admin
+
+import (
+	"slices"
+
+	"tollgate/internal/conf"
+)
+
+// Config is the admin section.
+type Config struct {
+	Listen    string       `yaml:"listen" conf:"restart"`
+	TLS       conf.KeyPair `yaml:"tls" conf:"restart"`
+	Operators []Operator   `yaml:"operators"`
+}
+
+// An Operator is a person or a script that may use the admin API.
+type Operator struct {
+	Name  string      `yaml:"name" conf:"name"`
+	Role  Role        `yaml:"role"`
+	Token conf.Secret `yaml:"token"`
+}
+
+// A Role says what an operator may do.
+type Role string
+
+// The roles. Each may also do what a viewer may, and an admin may do everything.
+const (
+	RoleViewer   Role = "viewer"   // Looks.
+	RoleOperator Role = "operator" // Keeps things running.
+	RoleFinance  Role = "finance"  // Moves and blocks money.
+	RoleAdmin    Role = "admin"
+)
+
+var roles = []Role{RoleViewer, RoleOperator, RoleFinance, RoleAdmin}
+
+func (r Role) includes(needed Role) bool {
+	return r == needed || r == RoleAdmin || needed == RoleViewer
+}
+
+// Defaults returns the default settings.
+func Defaults() Config { return Config{Listen: "127.0.0.1:9090"} }
+
+// Check validates the section.
+func (c *Config) Check(at conf.Place) {
+	at.At("listen").Address(c.Listen)
+	c.TLS.Check(at.At("tls"))
+	names, tokens := map[string]bool{}, map[conf.Secret]bool{}
+	for i, operator := range c.Operators {
+		at := at.At("operators", i)
+		at.At("name").Name(operator.Name, names)
+		at.At("role").Require(slices.Contains(roles, operator.Role), "use one of %v", roles)
+		operator.Token.Check(at.At("token"))
+		at.At("token").Require(!tokens[operator.Token], "another operator has this token; give each its own")
+		tokens[operator.Token] = operator.Token != ""
+	}
+}

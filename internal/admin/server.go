@@ -1,0 +1,118 @@
+// Package admin is the operators' listener: health and metrics for anyone who can reach it,
+// and the rest behind a bearer token and a role.
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"tollgate/internal/problem"
+)
+
+// Process is what the listener reports on.
+type Process struct {
+	Ready        func() error // Nil when the process can do its job.
+	WriteMetrics func(io.Writer)
+}
+
+// A Server is the admin listener.
+type Server struct {
+	http      *http.Server
+	log       *slog.Logger
+	operators atomic.Pointer[map[[sha256.Size]byte]Operator] // By their token's digest, so look-ups leak no timing.
+}
+
+// New returns a server for a checked config.
+func New(config *Config, process Process, log *slog.Logger) *Server {
+	metrics.ExposeMetadata(true)
+	mux := http.NewServeMux()
+	s := &Server{log: log, http: &http.Server{
+		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}}
+	if certificate := config.TLS.Certificate; certificate != nil {
+		s.http.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}}
+	}
+	s.Apply(config)
+
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := process.Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ready\n")
+	})
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		process.WriteMetrics(w)
+		metrics.WriteProcessMetrics(w)
+	})
+	for pattern, handler := range map[string]http.HandlerFunc{"GET /debug/pprof/": pprof.Index, "GET /debug/pprof/profile": pprof.Profile} {
+		mux.Handle(pattern, s.guard(RoleAdmin, func(w http.ResponseWriter, r *http.Request, _ Operator) { handler(w, r) }))
+	}
+	return s
+}
+
+// Apply puts a checked config's operators in force.
+func (s *Server) Apply(config *Config) {
+	operators := map[[sha256.Size]byte]Operator{}
+	for _, operator := range config.Operators {
+		operators[sha256.Sum256([]byte(operator.Token))] = operator
+	}
+	s.operators.Store(&operators)
+}
+
+const headerRequestID = "X-Request-Id"
+
+func (s *Server) guard(needed Role, next func(http.ResponseWriter, *http.Request, Operator)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(headerRequestID, strings.ToLower(rand.Text()))
+		token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+		switch operator, known := (*s.operators.Load())[sha256.Sum256([]byte(token))]; {
+		case !known:
+			refuse(w, problem.InvalidToken.New("send Authorization: Bearer with a token from admin.operators"))
+		case !operator.Role.includes(needed):
+			refuse(w, problem.Forbidden.New("this needs the role %s, and %s has the role %s", needed, operator.Name, operator.Role))
+		default:
+			next(w, r, operator)
+		}
+	}
+}
+
+func refuse(w http.ResponseWriter, p *problem.Problem) {
+	w.Header().Set("Content-Type", problem.ContentType)
+	if seconds := p.RetryAfter(); seconds > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(seconds))
+	}
+	w.WriteHeader(p.Status)
+	_, _ = w.Write(p.JSON(w.Header().Get(headerRequestID)))
+}
+
+// Serve answers requests until Shutdown.
+func (s *Server) Serve(listener net.Listener) error {
+	if s.http.TLSConfig != nil {
+		listener = tls.NewListener(listener, s.http.TLSConfig.Clone())
+	}
+	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown stops the listener.
+func (s *Server) Shutdown(ctx context.Context) error { return s.http.Shutdown(ctx) }

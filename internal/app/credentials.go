@@ -1,0 +1,114 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/golang-jwt/jwt/v5"
+
+	"tollgate/gateway"
+	"tollgate/gateway/token"
+	"tollgate/internal/admin"
+)
+
+// The files in a folder made by up.
+const (
+	configName    = "tollgate.yaml"
+	addressesName = "addresses.json"
+)
+
+// Addresses is where up last listened, which its flags and free ports decide.
+type Addresses struct {
+	Gateway   string `json:"gateway"`
+	Admin     string `json:"admin"`
+	Simulator string `json:"simulator"`
+}
+
+// LoadDir reads the config of a folder made by up, with the addresses of its last run.
+func LoadDir(dir string) (*Config, error) {
+	config, err := Load(filepath.Join(dir, configName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s has no %s; start with: tollgate up --dir %[1]s", dir, configName)
+	} else if err != nil {
+		return nil, err
+	}
+	var last Addresses
+	if text, err := os.ReadFile(filepath.Join(dir, addressesName)); err == nil && json.Unmarshal(text, &last) == nil {
+		config.Gateway.Listen, config.Admin.Listen = last.Gateway, last.Admin
+	}
+	return config, nil
+}
+
+// Credentials is what a caller needs.
+type Credentials struct {
+	URL        string `json:"url"`
+	KeyID      string `json:"key_id"`
+	Secret     string `json:"secret"`
+	Token      string `json:"token"`
+	AdminURL   string `json:"admin_url"`
+	AdminToken string `json:"admin_token"`
+}
+
+// Credentials returns the first merchant's first key, a server's if it has one, and the first admin's token.
+func (c *Config) Credentials() Credentials {
+	found := Credentials{
+		URL:      urlOf(c.Gateway.Listen, c.Gateway.TLS.Certificate != nil),
+		AdminURL: urlOf(c.Admin.Listen, c.Admin.TLS.Certificate != nil),
+	}
+	key := c.firstKey()
+	found.KeyID, found.Secret = key.ID, string(key.Secret)
+	if i := slices.IndexFunc(c.Admin.Operators, func(o admin.Operator) bool { return o.Role == admin.RoleAdmin }); i >= 0 {
+		found.AdminToken = string(c.Admin.Operators[i].Token)
+	}
+	return found
+}
+
+func (c *Config) firstKey() gateway.KeyConfig {
+	if len(c.Merchants) == 0 || len(c.Merchants[0].Keys) == 0 {
+		return gateway.KeyConfig{}
+	}
+	keys := c.Merchants[0].Keys
+	return keys[max(0, slices.IndexFunc(keys, func(key gateway.KeyConfig) bool { return key.Server }))]
+}
+
+func urlOf(listen string, secure bool) string {
+	host, port, _ := net.SplitHostPort(listen)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if secure {
+		return "https://" + net.JoinHostPort(host, port)
+	}
+	return "http://" + net.JoinHostPort(host, port)
+}
+
+// ErrNoTokenSecret means that the config can verify tokens but not make them.
+var ErrNoTokenSecret = errors.New("making a token needs an HS256 key in tokens.keys")
+
+// MintToken returns a user's token that lasts a day. With no scopes, it has all those of the key in Credentials.
+func (c *Config) MintToken(user string, scopes ...string) (string, error) {
+	i := slices.IndexFunc(c.Tokens.Keys, func(key token.KeyConfig) bool { return key.Secret != "" })
+	if i < 0 {
+		return "", ErrNoTokenSecret
+	}
+	if len(scopes) == 0 {
+		scopes = c.firstKey().Scopes
+	}
+	key := c.Tokens.Keys[i]
+	claims := jwt.MapClaims{c.Tokens.UserClaim: user, "scope": strings.Join(scopes, " "), "exp": time.Now().Add(24 * time.Hour).Unix()}
+	if key.Issuer != "" {
+		claims["iss"] = key.Issuer
+	}
+	if key.Audience != "" {
+		claims["aud"] = key.Audience
+	}
+	return jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(key.Secret))
+}

@@ -1,0 +1,80 @@
+package app
+
+import (
+	"context"
+	"fmt"
+
+	"tollgate/internal/conf"
+)
+
+// reloadUntil reloads on SIGHUP and when the config's files change, until ctx ends or a part fails.
+func (p *process) reloadUntil(ctx context.Context) error {
+	watched := p.config.source
+	for {
+		watching, stopWatching := context.WithCancel(ctx)
+		var failure error
+		select {
+		case <-ctx.Done():
+		case failure = <-p.failed:
+		case <-p.hangups:
+		case <-watched.Changed(watching):
+		}
+		stopWatching()
+		if failure != nil || ctx.Err() != nil {
+			return failure
+		}
+
+		next, err := p.load()
+		watched = next.source
+		if err == nil {
+			err = p.apply(next)
+		}
+		if err != nil {
+			p.log.Error("reload refused; the config in force is unchanged", "error", err)
+		}
+		p.countReload(err, 1)
+	}
+}
+
+// apply puts all of a config in force, or none of it.
+func (p *process) apply(next *Config) error {
+	changes := conf.Diff(p.config, next)
+	for _, change := range changes {
+		if change.NeedsRestart {
+			return fmt.Errorf("%s cannot change while running; restart, or put it back", change.Setting)
+		}
+	}
+	// Only the gateway can still refuse, so it goes first.
+	if p.gateway != nil {
+		if err := p.gateway.Apply(next.gatewaySettings()); err != nil {
+			return err
+		}
+	}
+	if p.admin != nil {
+		p.admin.Apply(&next.Admin)
+	}
+
+	for _, change := range changes {
+		p.log.Info("setting changed", "setting", change.Setting, "from", change.Before, "to", change.After)
+	}
+	for _, path := range next.source.ChangedFiles(p.config.source) {
+		p.log.Info("file changed", "file", path)
+	}
+	p.log.Info("config reloaded", "changes", len(changes))
+	p.level.Set(next.Log.Level)
+	p.config = next
+	return nil
+}
+
+func (p *process) countReload(err error, n int) {
+	applied := p.metrics.GetOrCreateCounter(`tollgate_config_reloads_total{result="applied"}`)
+	refused := p.metrics.GetOrCreateCounter(`tollgate_config_reloads_total{result="refused"}`)
+	stale := p.metrics.GetOrCreateGauge("tollgate_config_stale", nil)
+	if err == nil {
+		stale.Set(0)
+		applied.Add(n)
+	} else {
+		stale.Set(1)
+		refused.Add(n)
+	}
+}

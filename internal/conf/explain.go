@@ -1,0 +1,98 @@
+package conf
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+var (
+	unknownField = regexp.MustCompile(`^field (.*) not found in type (\S+)$`)
+	wrongType    = regexp.MustCompile(`(?s)^cannot construct .* into (\S+)$`)
+	settingName  = regexp.MustCompile(`^[A-Za-z_-]{1,24}$`)
+)
+
+// reportYAML restates the decoder's errors in the file's own terms.
+func (s *Source) reportYAML(err error, config reflect.Type) {
+	if several, ok := errors.AsType[*yaml.LoadErrors](err); ok {
+		for _, one := range several.Errors {
+			s.report(one.Mark.Line, explain(one.Message, config))
+		}
+	} else if one, ok := errors.AsType[*yaml.LoadError](err); ok {
+		message := one.Message
+		if one.ContextMsg != "" {
+			message = fmt.Sprintf("%s, %s that starts on line %d", message, one.ContextMsg, one.ContextMark.Line)
+		}
+		s.report(one.Mark.Line, "not valid YAML: "+message)
+	} else if err != nil {
+		s.report(1, err.Error())
+	}
+}
+
+// explain never repeats a value from the file, since a misplaced one may be a secret.
+func explain(message string, config reflect.Type) string {
+	if match := unknownField.FindStringSubmatch(message); match != nil {
+		name := "this setting"
+		if settingName.MatchString(match[1]) {
+			name = fmt.Sprintf("%q", match[1])
+		}
+		return fmt.Sprintf("%s is not known here; use one of: %s", name, strings.Join(settingsOf(config, match[2]), ", "))
+	}
+	match := wrongType.FindStringSubmatch(message)
+	if match == nil {
+		return message
+	}
+	switch want := match[1]; {
+	case strings.HasPrefix(want, "[]"):
+		return "write a list here, like [a, b]"
+	case want == "time.Duration":
+		return "write a duration with its unit here, like 500ms, 30s or 5m"
+	case want == "bool":
+		return "write true or false here"
+	case strings.Contains(want, "int"):
+		return "write a whole number here"
+	case strings.HasPrefix(want, "float"):
+		return "write a number here"
+	case strings.HasPrefix(want, "map[") || settingsOf(config, want) != nil:
+		return "write name: value pairs here"
+	default:
+		return "write a single value here"
+	}
+}
+
+// settingsOf finds the struct type of that name within t and lists its settings.
+func settingsOf(t reflect.Type, typeName string) []string {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return settingsOf(t.Elem(), typeName)
+	case reflect.Struct:
+		var names []string
+		for name, field := range settings(t) {
+			if t.String() == typeName {
+				names = append(names, name)
+			} else if names = settingsOf(field.Type, typeName); names != nil {
+				break
+			}
+		}
+		return names
+	default:
+		return nil
+	}
+}
+
+// settings yields a struct's fields by their YAML names, those of inlined structs included.
+func settings(t reflect.Type) iter.Seq2[string, reflect.StructField] {
+	return func(yield func(string, reflect.StructField) bool) {
+		for _, field := range reflect.VisibleFields(t) {
+			name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+			if name != "" && name != "-" && !yield(name, field) {
+				return
+			}
+		}
+	}
+}

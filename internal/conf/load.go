@@ -1,0 +1,132 @@
+// Package conf loads a strict YAML file into any struct, and says where and how to mend each mistake.
+//
+// It knows no setting. Each package owns its part of the config and checks it through a Place.
+package conf
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// maxFileSize bounds the config and each file that it names.
+const maxFileSize = 16 << 20
+
+// A Source is one reading of a config file and of the files that it names.
+type Source struct {
+	path     string
+	files    map[string][]byte // Nil content: the file could not be read.
+	mistakes []error
+}
+
+// Load decodes the file at path over the defaults in config, then calls check with the root's place.
+// The error lists every mistake with its line. The Source is returned even then, so that it can be watched.
+func Load(path string, config any, check func(Place)) (*Source, error) {
+	src := &Source{path: path, files: map[string][]byte{}}
+	text, err := src.read(path)
+	if err != nil {
+		return src, err
+	}
+	var document yaml.Node
+	if err := yaml.Load(text, &document); err != nil {
+		src.reportYAML(err, nil)
+		return src, errors.Join(src.mistakes...)
+	}
+	root := document.Content[0]
+	src.expand(root)
+	if len(src.mistakes) == 0 {
+		src.reportYAML(root.Load(config, yaml.WithKnownFields(), yaml.WithUniqueKeys()), reflect.TypeOf(config))
+	}
+	if len(src.mistakes) == 0 {
+		check(Place{src: src, node: root, line: root.Line})
+	}
+	return src, errors.Join(src.mistakes...)
+}
+
+var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+
+// expand replaces ${NAME} and ${file:PATH} in values; $${ is a literal ${.
+// It runs after parsing, so that no value can change the document's shape.
+func (s *Source) expand(node *yaml.Node) {
+	for i, child := range node.Content {
+		// The decoder would drop an empty item, or keep a default, without a word.
+		if child.ShortTag() == "!!null" && node.Kind == yaml.SequenceNode {
+			s.report(child.Line, "this list item is empty: fill it in or remove it")
+		}
+		if node.Kind != yaml.MappingNode || i%2 == 1 {
+			s.expand(child)
+		}
+	}
+	if node.Kind != yaml.ScalarNode || !reference.MatchString(node.Value) {
+		return
+	}
+	node.Tag, node.Style = "", 0 // So that "${PORT}" can be a number.
+	node.Value = reference.ReplaceAllStringFunc(node.Value, func(ref string) string {
+		if strings.HasPrefix(ref, "$$") {
+			return ref[1:]
+		}
+		value, err := s.lookUp(ref[2 : len(ref)-1])
+		if err != nil {
+			s.report(node.Line, err.Error())
+		}
+		return value
+	})
+}
+
+func (s *Source) lookUp(name string) (string, error) {
+	if path, isFile := strings.CutPrefix(name, "file:"); isFile {
+		content, err := s.read(s.resolve(path))
+		// Editors add a last newline, and some a byte order mark; neither is part of a secret.
+		value := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
+		if err == nil && value == "" {
+			err = fmt.Errorf("the file %s is empty", path)
+		}
+		return value, err
+	}
+	value := os.Getenv(name)
+	if value == "" {
+		return "", fmt.Errorf("the environment variable %s is not set, or is empty", name)
+	}
+	return value, nil
+}
+
+func (s *Source) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(s.path), path)
+}
+
+func (s *Source) read(path string) ([]byte, error) {
+	content, err := readBounded(path)
+	s.files[path] = content
+	return content, err
+}
+
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var content bytes.Buffer
+	if _, err := content.ReadFrom(io.LimitReader(file, maxFileSize+1)); err != nil {
+		return nil, err
+	}
+	if content.Len() > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
+	}
+	return content.Bytes(), nil
+}
+
+func (s *Source) report(line int, message string) {
+	s.mistakes = append(s.mistakes, fmt.Errorf("%s:%d: %s", s.path, max(line, 1), message))
+}

@@ -1,0 +1,32 @@
+package conf
+
+import "slices"
+
+const (
+	minSecretLength = 32
+	minSecretBytes  = 8 // Distinct ones: 32 random hex digits have fewer less than once in ten million.
+)
+
+// A Secret prints, logs and marshals as a placeholder. Convert it to a string to use it.
+type Secret string
+
+func (Secret) String() string { return "[secret]" }
+
+// GoString covers the %#v verb.
+func (s Secret) GoString() string { return s.String() }
+
+// MarshalText covers JSON and slog.
+func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// Check refuses a secret that is empty or could be guessed.
+func (s Secret) Check(at Place) {
+	const mend = "make one with: openssl rand -hex 32"
+	switch distinct := slices.Compact(slices.Sorted(slices.Values([]byte(s)))); {
+	case s == "":
+		at.Errorf("a secret is required; %s", mend)
+	case len(s) < minSecretLength:
+		at.Errorf("the secret has %d characters and needs at least %d; %s", len(s), minSecretLength, mend)
+	case len(distinct) < minSecretBytes:
+		at.Errorf("the secret repeats too few characters to be random; %s", mend)
+	}
+}

@@ -1,0 +1,150 @@
+package link
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"tollgate/internal/sock"
+)
+
+var (
+	// ErrNotSent is in every error of a call that the server cannot have seen. Any other error is an unknown outcome.
+	ErrNotSent = errors.New("not sent")
+	// ErrBusy means that too many calls or bytes are already waiting.
+	ErrBusy = fmt.Errorf("%w: the link is full", ErrNotSent)
+	// ErrTimeout means that no reply came by the deadline.
+	ErrTimeout = errors.New("no reply in time")
+
+	errRetired = fmt.Errorf("%w: the connection is closing", ErrNotSent)
+)
+
+// A Peer is an instance of a cell, and how to reach it.
+type Peer struct {
+	Cell           string
+	Address        string
+	TLS            *tls.Config // Nil for plain TCP.
+	Secret         string
+	ConnectTimeout time.Duration
+}
+
+// A Client calls one instance. It connects when first used, and again whenever a call finds no connection.
+type Client struct {
+	peer   Peer
+	lanes  []lane
+	closed atomic.Bool
+}
+
+// A lane holds one connection at a time.
+type lane struct {
+	session atomic.Pointer[session]
+
+	dialing  chan struct{} // Held while connecting; guards the fields below.
+	dialedAt time.Time
+	dialErr  error
+}
+
+// NewClient returns a client that spreads its calls over that many connections.
+func NewClient(peer Peer, connections int) *Client {
+	c := &Client{peer: peer, lanes: make([]lane, connections)}
+	for i := range c.lanes {
+		c.lanes[i].dialing = make(chan struct{}, 1)
+	}
+	return c
+}
+
+// A Call is one exchange. Reusing it for the next avoids all allocation; the Reply is valid until then.
+type Call struct {
+	Request Request
+	Reply   Reply
+
+	buffer   []byte // What Reply points into.
+	deadline time.Time
+	done     chan error
+}
+
+// Do sends a public request once, and waits for its reply until about the deadline.
+func (c *Client) Do(call *Call, deadline time.Time) error { return c.send(kindRequest, call, deadline) }
+
+// Command is Do for an operator's or a cell's command.
+func (c *Client) Command(call *Call, deadline time.Time) error {
+	return c.send(kindCommand, call, deadline)
+}
+
+func (c *Client) send(k kind, call *Call, deadline time.Time) error {
+	if call.done == nil {
+		call.done = make(chan error, 1)
+	}
+	call.deadline = deadline
+	l := &c.lanes[0]
+	if len(c.lanes) > 1 {
+		l = &c.lanes[rand.IntN(len(c.lanes))]
+	}
+
+	s, err := l.session.Load(), errRetired
+	if s != nil {
+		err = s.start(k, call)
+	}
+	if err != nil && errors.Is(err, errRetired) {
+		if s, err = c.reconnect(l, s); err == nil {
+			err = s.start(k, call)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return <-call.done
+}
+
+// reconnect replaces a lane's spent session. Callers that wait together share one dial, but only one that
+// began after they arrived: an earlier failure says nothing about an instance that has just come back.
+func (c *Client) reconnect(l *lane, spent *session) (*session, error) {
+	arrived := time.Now()
+	l.dialing <- struct{}{}
+	defer func() { <-l.dialing }()
+	if s := l.session.Load(); s != spent {
+		return s, nil
+	}
+	if l.dialErr != nil && l.dialedAt.After(arrived) {
+		return nil, l.dialErr
+	}
+	l.dialedAt, l.dialErr = time.Now(), nil
+	conn, err := c.peer.dial()
+	if err != nil {
+		l.dialErr = fmt.Errorf("%w: %w", ErrNotSent, err)
+		return nil, l.dialErr
+	}
+	s := newSession(conn)
+	l.session.Store(s)
+	if c.closed.Load() {
+		s.retire()
+	}
+	return s, nil
+}
+
+func (p *Peer) dial() (net.Conn, error) {
+	deadline := time.Now().Add(p.ConnectTimeout)
+	conn, socket, err := sock.Dial(p.Address, p.TLS, p.ConnectTimeout)
+	if err != nil {
+		return nil, err
+	}
+	if err := handshake(conn, clientSide, p.Secret, p.Cell, deadline); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Close takes no more calls, and closes each connection once its calls have ended.
+func (c *Client) Close() {
+	c.closed.Store(true)
+	for i := range c.lanes {
+		if s := c.lanes[i].session.Load(); s != nil {
+			s.retire()
+		}
+	}
+}

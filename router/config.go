@@ -1,0 +1,96 @@
+package router
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tollgate/internal/conf"
+)
+
+// CellConfig is what routing needs to know of a cell.
+type CellConfig struct {
+	Name      string     `yaml:"name" conf:"name"`
+	Instances []Endpoint `yaml:"instances"`
+	Weight    int        `yaml:"weight"`    // Its share of the partitions; 1 by default.
+	Stateless bool       `yaml:"stateless"` // Its users may be served by another stateless cell while it is down.
+
+	conf.Trust `yaml:",inline"`
+}
+
+// An Endpoint is the address of an instance: http://, https://, link:// or links://, a host and a port.
+type Endpoint struct{ Scheme, Host, Port string }
+
+var defaultPorts = map[string]string{"http": "80", "https": "443", "link": "", "links": ""}
+
+// UnmarshalText reads an endpoint.
+func (e *Endpoint) UnmarshalText(text []byte) error {
+	u, err := url.Parse(string(text))
+	if err != nil {
+		u = new(url.URL)
+	}
+	port, known := defaultPorts[u.Scheme]
+	if !known || u.Hostname() == "" {
+		return errors.New("write an instance as http://host:port, https://host:port, link://host:port or links://host:port")
+	}
+	if u.User != nil || u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "" {
+		return errors.New("an instance is a scheme, a host and a port; remove the rest, since requests keep their own path")
+	}
+	*e = Endpoint{u.Scheme, u.Hostname(), cmp.Or(u.Port(), port)}
+	if _, err := strconv.ParseUint(e.Port, 10, 16); err != nil {
+		return errors.New("give the instance a port from 1 to 65535")
+	}
+	if e.Scheme == "link" && !conf.IsLoopback(e.Host) {
+		return errors.New("link:// is not encrypted, so it is for loopback only; use links:// and set link.tls")
+	}
+	return nil
+}
+
+// Address returns host:port.
+func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, e.Port) }
+
+// Authority returns the address as a Host header gives it, without the scheme's usual port.
+func (e Endpoint) Authority() string {
+	return strings.TrimSuffix(e.Address(), ":"+defaultPorts[e.Scheme])
+}
+
+// IsLink reports whether the instance is a Tollgate cell's, not an HTTP service.
+func (e Endpoint) IsLink() bool { return e.Scheme == "link" || e.Scheme == "links" }
+
+// IsTLS reports whether the connection is encrypted.
+func (e Endpoint) IsTLS() bool { return e.Scheme == "https" || e.Scheme == "links" }
+
+func (e Endpoint) String() string { return e.Scheme + "://" + e.Address() }
+
+// UsesLink reports whether these are Tollgate cells.
+func UsesLink(cells []CellConfig) bool {
+	return slices.ContainsFunc(cells, func(c CellConfig) bool { return slices.ContainsFunc(c.Instances, Endpoint.IsLink) })
+}
+
+// CheckCells fills in defaults and validates the list.
+func CheckCells(at conf.Place, cells []CellConfig) {
+	names, overLink, weight := map[string]bool{}, UsesLink(cells), 0
+	for i := range cells {
+		cell, at := &cells[i], at.At(i)
+		at.At("name").Name(cell.Name, names)
+		if cell.Weight == 0 && !at.At("weight").Written() {
+			cell.Weight = 1
+		}
+		conf.Between(at.At("weight"), cell.Weight, 0, 10_000)
+		weight += cell.Weight
+		at.At("instances").Require(len(cell.Instances) > 0, `list at least one, like ["http://127.0.0.1:19000"]`)
+		for j, instance := range cell.Instances {
+			at := at.At("instances", j)
+			at.Require(instance.IsLink() == overLink, "cells share their users, so all instances must be links, or all HTTP")
+			at.Require(slices.Index(cell.Instances, instance) == j, "%s is listed twice", instance)
+		}
+		at.At("stateless").Require(!cell.Stateless || !overLink, "a Tollgate cell holds its users' money, so it cannot be stateless")
+		cell.Check(at)
+	}
+	at.Require(weight > 0, "list at least one cell, with a weight above 0")
+	at.Require(len(cells) <= Partitions, "there can be at most %d cells", Partitions)
+}
