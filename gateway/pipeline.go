@@ -17,11 +17,10 @@ import (
 type exchange struct {
 	progress
 	// call.Request is what the upstream will be told, over the link or over HTTP.
-	call     link.Call
-	request  fasthttp.Request
-	response fasthttp.Response
-	trace    trace
-	ipText   [64]byte
+	call   link.Call
+	write  func() error // writeRequest, bound once.
+	trace  trace
+	ipText [64]byte
 }
 
 // progress is the part of an exchange that starts from zero.
@@ -36,9 +35,15 @@ type progress struct {
 	takings  int
 	limited  *problem.Problem // Set by the first limit that refuses.
 	instance *router.Instance // The last that was tried.
+	client   *fasthttp.HostClient
+	conn     pooledConn
 }
 
-var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+var exchanges = sync.Pool{New: func() any {
+	x := new(exchange)
+	x.write = x.writeRequest
+	return x
+}}
 
 // serve decides. A request refused for its signature or a limit has not used up its nonce.
 func (g *Gateway) serve(x *exchange) (refusal *problem.Problem) {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -27,103 +28,86 @@ func newHTTPClient(endpoint router.Endpoint, secure *tls.Config, config Upstream
 			if left > 0 {
 				timeout = min(timeout, left)
 			}
-			conn, tcp, err := sock.Dial(endpoint.Address(), secure, timeout)
+			conn, socket, err := sock.Dial(endpoint.Address(), secure, timeout)
 			if err != nil {
 				return nil, err
 			}
-			return &pooledConn{Conn: conn, tcp: tcp}, nil
+			return pooledConn{conn, socket}, nil
 		},
-		MaxIdemponentCallAttempts: 1, // By default it resends GET and PUT after delivering them.
-
 		MaxConns:            config.MaxConnections,
 		MaxConnWaitTimeout:  50 * time.Millisecond,
 		MaxIdleConnDuration: config.IdleTimeout,
 		ConnPoolStrategy:    fasthttp.LIFO,
 		MaxResponseBodySize: config.MaxResponseBytes,
 		ReadBufferSize:      16 << 10,
-		WriteBufferSize:     64 << 10, // Held only while writing.
-
-		DisablePathNormalizing:   true,
-		NoDefaultUserAgentHeader: true,
-		SecureErrorLogMessage:    true,
+		WriteBufferSize:     64 << 10,
 	}
 }
 
-var (
-	errStale      = errors.New("the instance closed this connection while it was idle")
-	errUnreadable = errors.New("the response is not well-formed HTTP/1.1")
-)
-
-// A pooledConn looks before it writes a request. A write to a connection that the instance has closed would
-// succeed, and the failure that followed could not be told from a crash after delivery.
+// A pooledConn is a connection, plain or TLS, with the socket beneath it.
 type pooledConn struct {
 	net.Conn
-	tcp  *sock.Conn
-	idle bool
+	socket *sock.Conn
 }
 
-func (c *pooledConn) Read(p []byte) (int, error) {
-	c.idle = true
-	return c.Conn.Read(p)
-}
-
-func (c *pooledConn) Write(p []byte) (int, error) {
-	if c.idle && !c.tcp.Quiet() {
-		return 0, errStale
-	}
-	c.idle = false
-	return c.Conn.Write(p)
-}
-
+// sendOverHTTP takes the client's steps one by one rather than through Do. That way it knows for certain whether
+// the request has left, nothing is resent behind its back, and it holds no buffer while it waits.
 func (x *exchange) sendOverHTTP(client *fasthttp.HostClient, deadline time.Time) (delivery, error) {
-	x.writeRequest(client.Addr)
-	defer x.request.Reset()
-	defer x.response.Reset()
-	x.response.Header.SetNoDefaultContentType(true)
+	for { // Each turn after the first has closed one stale connection.
+		held, err := client.AcquireConn(x.route.Timeout, false)
+		if errors.Is(err, fasthttp.ErrNoFreeConns) {
+			return busy, err
+		} else if err != nil {
+			return unreachable, err
+		}
+		x.client, x.conn = client, held.Conn().(pooledConn)
+		_ = x.conn.socket.SetDeadline(deadline) // If the socket is closed, Ask says so.
 
-	err := client.DoDeadline(&x.request, &x.response, deadline)
-	for err != nil && errors.Is(err, errStale) { // Each turn closes one stale connection.
-		x.response.Reset()
-		x.response.Header.SetNoDefaultContentType(true)
-		err = client.DoDeadline(&x.request, &x.response, deadline)
+		reusable := false
+		if err = x.conn.socket.Ask(x.write); err == nil {
+			reusable, err = x.readResponse()
+		}
+		if reusable {
+			client.ReleaseConn(held)
+		} else {
+			client.CloseConn(held)
+		}
+		if err == nil {
+			return answered, nil
+		}
+		if !errors.Is(err, sock.ErrStale) {
+			return lost(err)
+		}
 	}
-	if err == nil && x.response.StatusCode() < http.StatusOK {
-		err = errUnreadable
-	}
-	if err != nil {
-		// fasthttp notes the address once it has a connection, which is the only sign that it may have sent.
-		return failure(err, x.response.RemoteAddr() != nil)
-	}
-	x.readResponse()
-	return answered, nil
 }
 
-func failure(err error, connected bool) (delivery, error) {
+var errUnreadable = errors.New("the response is not well-formed HTTP/1.1")
+
+// lost names the failure of a request that has left. fasthttp's own error may quote the response, so it is not logged.
+func lost(err error) (delivery, error) {
 	_, fromNetwork := errors.AsType[*net.OpError](err)
 	switch {
-	case !connected && errors.Is(err, fasthttp.ErrNoFreeConns):
-		return busy, err
-	case !connected:
-		return unreachable, err
 	case errors.Is(err, fasthttp.ErrTimeout) || errors.Is(err, os.ErrDeadlineExceeded):
 		return timedOut, fasthttp.ErrTimeout
-	case fromNetwork || errors.Is(err, fasthttp.ErrConnectionClosed):
-		return cutOff, fasthttp.ErrConnectionClosed
+	case fromNetwork || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return cutOff, errors.New("the instance closed the connection")
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
 		return cutOff, errors.New("the response is larger than gateway.upstream.max_response_bytes")
-	default: // The error may quote the response, so it stays out of the log.
+	default:
 		return cutOff, errUnreadable
 	}
 }
 
 // writeRequest builds the upstream's request afresh, so that nothing crosses that was not chosen.
-func (x *exchange) writeRequest(host string) {
-	r, header := &x.call.Request, &x.request.Header
+func (x *exchange) writeRequest() error {
+	request := fasthttp.AcquireRequest()
+	defer fasthttp.ReleaseRequest(request)
+	r, header := &x.call.Request, &request.Header
 	header.DisableNormalizing()
 	header.SetNoDefaultContentType(true)
 	header.SetMethodBytes(r.Method)
 	header.SetRequestURIBytes(r.Target)
-	header.SetHost(host)
+	header.SetHost(x.client.Addr)
 	for name, value := range r.Headers.All() {
 		header.AddBytesKV(name, value)
 	}
@@ -138,19 +122,39 @@ func (x *exchange) writeRequest(host string) {
 			header.AddBytesV(own.name, own.value)
 		}
 	}
-	x.request.SetBodyRaw(r.Body)
+	request.SetBodyRaw(r.Body)
+	writer := x.client.AcquireWriter(x.conn.Conn)
+	defer x.client.ReleaseWriter(writer)
+	if err := request.Write(writer); err != nil {
+		return err
+	}
+	return writer.Flush()
 }
 
-func (x *exchange) readResponse() {
+func (x *exchange) readResponse() (reusable bool, err error) {
+	answer, reader := fasthttp.AcquireResponse(), x.client.AcquireReader(x.conn.Conn)
+	defer fasthttp.ReleaseResponse(answer)
+	defer x.client.ReleaseReader(reader)
+	answer.SkipBody = x.ctx.IsHead()
+	if err := answer.ReadLimitBody(reader, x.client.MaxResponseBodySize); err != nil {
+		return false, err
+	}
+	if answer.StatusCode() < http.StatusOK {
+		return false, errUnreadable
+	}
+	answer.Header.SetNoDefaultContentType(true)
+
 	response := &x.ctx.Response
-	response.SetStatusCode(x.response.StatusCode())
-	for name, value := range x.response.Header.All() {
+	response.SetStatusCode(answer.StatusCode())
+	for name, value := range answer.Header.All() {
 		if x.route.responseHeaders[string(name)] {
 			response.Header.AddBytesKV(name, value)
 		}
 	}
-	if length := x.response.Header.ContentLength(); x.ctx.IsHead() && length > 0 {
+	if length := answer.Header.ContentLength(); x.ctx.IsHead() && length > 0 {
 		response.Header.SetContentLength(length)
 	}
-	response.SetBody(x.response.Body())
+	response.SetBody(answer.Body())
+	// Bytes left over would be taken for the answer to somebody else's request.
+	return !answer.ConnectionClose() && reader.Buffered() == 0, nil
 }

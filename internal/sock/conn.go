@@ -17,11 +17,8 @@ import (
 // scheduler, which is safe because the socket never blocks, and it moves a timer only when it has to.
 type Conn struct {
 	tcp         *net.TCPConn
-	raw         syscall.RawConn
 	read, write direction
-
-	peek  func(fd uintptr)
-	quiet bool
+	turn        turn
 }
 
 // A direction is the reading or the writing half of a connection.
@@ -40,14 +37,10 @@ type direction struct {
 
 func wrap(tcp *net.TCPConn) *Conn {
 	raw, _ := tcp.SyscallConn() // It fails only on a zero TCPConn.
-	c := &Conn{tcp: tcp, raw: raw}
+	c := &Conn{tcp: tcp}
 	c.read.name, c.read.wait, c.read.try, c.read.arm = "read", raw.Read, c.read.tryRead, tcp.SetReadDeadline
 	c.write.name, c.write.wait, c.write.try, c.write.arm = "write", raw.Write, c.write.tryWrite, tcp.SetWriteDeadline
-	c.peek = func(fd uintptr) {
-		var one [1]byte
-		_, errno := receive(fd, one[:], syscall.MSG_PEEK)
-		c.quiet = errno == syscall.EAGAIN
-	}
+	c.turn.step = c.turn.take
 	return c
 }
 
@@ -114,10 +107,6 @@ func (d *direction) tryWrite(fd uintptr) bool {
 	}
 	return true
 }
-
-// Quiet reports whether the peer has neither sent anything unread nor closed the connection.
-// Only one goroutine may call it at a time.
-func (c *Conn) Quiet() bool { return c.raw.Control(c.peek) == nil && c.quiet }
 
 // Close closes the connection.
 func (c *Conn) Close() error { return c.tcp.Close() }
