@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A child is a server that a benchmark has started.
@@ -76,20 +79,23 @@ func (c *child) stop() {
 
 // cpu returns the processor time used so far by the server and its worker processes, user and system.
 func (c *child) cpu() (total time.Duration, err error) {
-	const tick = 10 * time.Millisecond // Linux's USER_HZ.
+	own := c.cmd.Process.Pid
+	pids := []int{own}
 	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
-	own, found := strconv.Itoa(c.cmd.Process.Pid), false
 	for _, path := range stats {
 		text, _ := os.ReadFile(path) // Other processes come and go.
-		fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
-		if len(fields) > 12 && (filepath.Base(filepath.Dir(path)) == own || fields[1] == own) {
-			user, _ := strconv.Atoi(fields[11])
-			system, _ := strconv.Atoi(fields[12])
-			total, found = total+time.Duration(user+system)*tick, true
+		fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+		if len(fields) > 1 && fields[1] == strconv.Itoa(own) {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+			pids = append(pids, pid)
 		}
 	}
-	if !found {
-		return 0, errors.New("cannot read the server's processor time from /proc")
+	for _, pid := range pids {
+		var used unix.Timespec
+		if err := unix.ClockGettime(int32(^pid<<3|2), &used); err != nil { // The clock that clock_getcpuclockid names.
+			return 0, fmt.Errorf("read the server's processor time: %w", err)
+		}
+		total += time.Duration(used.Nano())
 	}
 	return total, nil
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"sync"
@@ -110,4 +111,10 @@ func (g *Gateway) finish(x *exchange, refusal *problem.Problem) {
 	g.observe(x, refusal)
 	x.progress = progress{}
 	exchanges.Put(x)
+	bunch()
 }
+
+// bunch is called before a write, and lets the other requests that are ready get as far. Their writes then leave
+// back to back, and find the receiver awake: waking it for each costs more than all our checks together.
+// With no other request ready, it returns at once.
+func bunch() { runtime.Gosched() }

@@ -53,6 +53,7 @@ type pooledConn struct {
 // sendOverHTTP takes the client's steps one by one rather than through Do. That way it knows for certain whether
 // the request has left, nothing is resent behind its back, and it holds no buffer while it waits.
 func (x *exchange) sendOverHTTP(client *fasthttp.HostClient, deadline time.Time) (delivery, error) {
+	bunch()
 	for { // Each turn after the first has closed one stale connection.
 		held, err := client.AcquireConn(x.route.Timeout, false)
 		if errors.Is(err, fasthttp.ErrNoFreeConns) {
