@@ -92,6 +92,7 @@ func (r *rig) start(name, cores, address string, command ...string) (*child, err
 const gatewayConfig = `gateway:
   listen: %s
   replay_window: %v
+  upstream: {idle_timeout: 60s} # As nginx has, so that neither reconnects between runs.
   routes:
     - {path: /v1/, limits: {per_user: 100000/s}}
 %s

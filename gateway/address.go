@@ -2,18 +2,10 @@ package gateway
 
 import (
 	"bytes"
-	"net"
 	"net/netip"
 	"slices"
 	"unsafe"
-
-	"github.com/valyala/fasthttp"
 )
-
-func peerAddress(ctx *fasthttp.RequestCtx) netip.Addr {
-	tcp, _ := ctx.RemoteAddr().(*net.TCPAddr)
-	return tcp.AddrPort().Addr().Unmap().WithZone("")
-}
 
 // forwarders finds the client behind trusted proxies. Each proxy appends its own peer to X-Forwarded-For,
 // so the client is the last address that is not a trusted proxy's; all before it are hearsay.

@@ -8,6 +8,7 @@ import (
 
 	"tollgate/internal/problem"
 	"tollgate/internal/sign"
+	"tollgate/internal/sock"
 )
 
 // presented is the credentials in a request, as yet unchecked. A nil one is absent.
@@ -30,7 +31,7 @@ var (
 func (x *exchange) read() (refusal *problem.Problem) {
 	header, r := &x.ctx.Request.Header, &x.call.Request
 	r.Method, r.Target, r.Body = header.Method(), header.RequestURI(), x.ctx.Request.Body()
-	x.address = peerAddress(x.ctx)
+	x.address = sock.Peer(x.ctx.Conn())
 	if !header.IsHTTP11() && string(header.Protocol()) != "HTTP/1.0" {
 		return errVersion
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -17,6 +18,7 @@ import (
 // scheduler, which is safe because the socket never blocks, and it moves a timer only when it has to.
 type Conn struct {
 	tcp         *net.TCPConn
+	peer        netip.Addr
 	read, write direction
 	turn        turn
 }
@@ -37,7 +39,8 @@ type direction struct {
 
 func wrap(tcp *net.TCPConn) *Conn {
 	raw, _ := tcp.SyscallConn() // It fails only on a zero TCPConn.
-	c := &Conn{tcp: tcp}
+	remote, _ := tcp.RemoteAddr().(*net.TCPAddr)
+	c := &Conn{tcp: tcp, peer: remote.AddrPort().Addr().Unmap().WithZone("")}
 	c.read.name, c.read.wait, c.read.try, c.read.arm = "read", raw.Read, c.read.tryRead, tcp.SetReadDeadline
 	c.write.name, c.write.wait, c.write.try, c.write.arm = "write", raw.Write, c.write.tryWrite, tcp.SetWriteDeadline
 	c.turn.step = c.turn.take
@@ -120,8 +123,21 @@ func (c *Conn) LocalAddr() net.Addr { return c.tcp.LocalAddr() }
 // RemoteAddr returns the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.tcp.RemoteAddr() }
 
+// Peer returns the IP address at the other end of a Conn, or of a TLS connection over one.
+func Peer(conn net.Conn) netip.Addr {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	return conn.(*Conn).peer
+}
+
 // SetDeadline sets both deadlines.
-func (c *Conn) SetDeadline(t time.Time) error { return errors.Join(c.read.set(t), c.write.set(t)) }
+func (c *Conn) SetDeadline(t time.Time) error {
+	if err := c.read.set(t); err != nil {
+		return err
+	}
+	return c.write.set(t)
+}
 
 // SetReadDeadline sets the time after which reads fail.
 func (c *Conn) SetReadDeadline(t time.Time) error { return c.read.set(t) }
