@@ -112,16 +112,3 @@ func (c *child) peakMegabytes() (float64, error) {
 	kibibytes, err := strconv.ParseFloat(string(match[1]), 64)
 	return kibibytes * 1024 / 1e6, err
 }
-
-// freeAddresses returns loopback addresses that were free a moment ago.
-func freeAddresses(count int) (addresses []string, err error) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses, nil
-}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"tollgate/internal/testcert"
+	"tollgate/internal/throwaway"
 )
 
 // keys is a scenario's throwaway secrets, and the files that hold them.
@@ -29,7 +29,7 @@ func makeKeys(dir string, s scenario) (k keys, err error) {
 		tokenKey: rand.Text() + rand.Text(), linkSecret: rand.Text() + rand.Text(),
 		tokens: filepath.Join(dir, "tokens.txt"), certificate: filepath.Join(dir, "tls.pem"),
 	}
-	if k.roots, err = testcert.Write(k.certificate); err != nil {
+	if k.roots, err = throwaway.Certificate(k.certificate); err != nil {
 		return k, err
 	}
 	var signingKey any = []byte(k.tokenKey)

@@ -20,6 +20,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/sign"
+	"tollgate/internal/throwaway"
 	"tollgate/router"
 )
 
@@ -55,7 +56,7 @@ func newRig(ctx context.Context, program string, s scenario) (*rig, error) {
 	if s.bothCores {
 		r.proxyCore, r.loadCore = "0,1", "0,1"
 	}
-	addresses, err := freeAddresses(2*len(sides) + 2*cellCount)
+	addresses, err := throwaway.Addresses(2*len(sides) + 2*cellCount)
 	if err != nil {
 		return r, err
 	}

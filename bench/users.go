@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/golang-jwt/jwt/v5"
+	"tollgate/client"
 )
 
 // NumberedUsers returns count users, each with the token that mint makes, or with none if mint is nil.
@@ -34,20 +34,11 @@ func ReadUsers(path, userClaim string) (users []User, err error) {
 		if line = strings.TrimSpace(line); line == "" {
 			continue
 		}
-		user, err := UserOf(line, userClaim)
+		user, err := client.UserOf(line, userClaim)
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
 		}
 		users = append(users, User{user, line})
 	}
 	return users, nil
-}
-
-// UserOf returns the user that a token names, without verifying it.
-func UserOf(token, userClaim string) (string, error) {
-	claims := jwt.MapClaims{}
-	if _, _, err := jwt.NewParser(jwt.WithJSONNumber()).ParseUnverified(token, claims); err != nil || claims[userClaim] == nil {
-		return "", fmt.Errorf("this is not a JWT with a %s claim", userClaim)
-	}
-	return fmt.Sprint(claims[userClaim]), nil
 }

@@ -11,7 +11,7 @@ import (
 // Only listed headers cross the gateway, in either direction.
 var (
 	usualRequestHeaders = []string{
-		"Accept", "Accept-Encoding", "Accept-Language", "Content-Encoding", "Content-Type", "If-Match",
+		"Accept", "Accept-Encoding", "Accept-Language", "Channel-Signature", "Content-Encoding", "Content-Type", "If-Match",
 		"If-Modified-Since", "If-None-Match", "Tracestate", "User-Agent", "X-Device-Id",
 	}
 	usualResponseHeaders = []string{

@@ -13,6 +13,7 @@ import (
 	"tollgate/gateway/token"
 	"tollgate/internal/problem"
 	"tollgate/internal/sign"
+	"tollgate/router"
 )
 
 // caller is who sent a request, as far as has been proved.
@@ -31,7 +32,7 @@ var (
 	errUnsigned      = problem.InvalidSignature.New("send X-Key-Id, X-Timestamp, X-Nonce and X-Signature")
 	errSignature     = problem.InvalidSignature.New("X-Key-Id is unknown, or X-Signature is not the hex HMAC-SHA256 of this request under its secret")
 	errNonce         = problem.InvalidRequest.New("X-Nonce must be %d to %d printable ASCII characters", minNonce, maxNonce)
-	errUser          = problem.InvalidRequest.New("X-User must be %s", token.UserRule)
+	errUser          = problem.InvalidRequest.New("X-User must be %s", router.UserRule)
 	errOtherUser     = problem.Forbidden.New("X-User is not the token's user")
 	errOtherMerchant = problem.Forbidden.New("the token's issuer does not speak for this merchant")
 	errNotServer     = problem.Forbidden.New("this route is for server keys only")
@@ -93,7 +94,7 @@ func (x *exchange) verifyMerchant() *problem.Problem {
 	}
 	if x.claims == nil && x.user != nil {
 		// An empty one is refused too: a user lost on the way must not turn into a merchant-wide call.
-		if r.User = x.user; !token.ValidUser(x.user) {
+		if r.User = x.user; !router.ValidUser(x.user) {
 			return errUser
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"tollgate/internal/conf"
 	"tollgate/internal/problem"
 	"tollgate/limiter"
+	"tollgate/router"
 )
 
 // Auth is what a route asks of its callers.
@@ -47,6 +48,11 @@ var (
 
 func checkRoutes(at conf.Place, s *Settings) {
 	at.Require(len(s.Routes) > 0, "list at least one route, like [{path: /v1/}]")
+	// A Tollgate cell checks each channel's own signature, and a channel has no other credential to offer.
+	callbacks := RouteConfig{Path: "/v1/callbacks/", Methods: []string{http.MethodPost}, Auth: AuthNone}
+	if router.UsesLink(s.Cells) && !slices.ContainsFunc(s.Routes, func(r RouteConfig) bool { return r.prefix() == callbacks.prefix() }) {
+		s.Routes = append(s.Routes, callbacks)
+	}
 	for i := range s.Routes {
 		r, at := &s.Routes[i], at.At(i)
 		at.At("path").Require(r.Path != "" && pathPattern.MatchString(r.prefix()+"/"), "write a plain prefix with no wildcard, like /v1/")

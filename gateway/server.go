@@ -15,7 +15,6 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"tollgate/internal/problem"
-	"tollgate/internal/sock"
 )
 
 func (g *Gateway) newServer(config *Config) *fasthttp.Server {
@@ -40,11 +39,10 @@ func (g *Gateway) newServer(config *Config) *fasthttp.Server {
 	}
 }
 
-// Serve answers requests until Shutdown.
-func (g *Gateway) Serve(listener sock.Listener) error {
-	var accepted net.Listener = listener
+// Serve answers requests on a sock.Listener until Shutdown.
+func (g *Gateway) Serve(listener net.Listener) error {
 	if g.snapshot.Load().TLS.Certificate != nil {
-		accepted = tls.NewListener(listener, &tls.Config{
+		listener = tls.NewListener(listener, &tls.Config{
 			MinVersion: tls.VersionTLS12,
 			NextProtos: []string{"http/1.1"},
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -52,7 +50,7 @@ func (g *Gateway) Serve(listener sock.Listener) error {
 			},
 		})
 	}
-	return g.server.Serve(accepted)
+	return g.server.Serve(listener)
 }
 
 // Drain has every response from now on close its connection, so that busy clients leave without an error.

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"crypto/tls"
 	"errors"
 	"log/slog"
 	"runtime"
@@ -31,19 +30,11 @@ func (s *snapshot) upstreamFor(instance *router.Instance, old *snapshot) *upstre
 		return old.upstreams[was.Index]
 	}
 	u := &upstream{sends: sends, warnings: rate.Sometimes{Interval: time.Second}}
-	var secure *tls.Config
-	if instance.Endpoint.IsTLS() {
-		secure = instance.Cell.ClientTLS(instance.Endpoint.Host)
-	}
-	if instance.Endpoint.IsLink() {
-		peer := link.Peer{
-			Cell: instance.Cell.Name, Address: instance.Endpoint.Address(), TLS: secure,
-			Secret: string(s.LinkSecret), ConnectTimeout: s.Upstream.ConnectTimeout,
-		}
+	if cell, endpoint := instance.Cell, instance.Endpoint; endpoint.IsLink() {
 		// Fewer connections mean fuller writes. One keeps up with about four cores.
-		u.link = link.NewClient(peer, (runtime.GOMAXPROCS(0)+3)/4)
+		u.link = link.NewClient(cell.Peer(endpoint, s.LinkSecret, s.Upstream.ConnectTimeout), (runtime.GOMAXPROCS(0)+3)/4)
 	} else {
-		u.http = newHTTPClient(instance.Endpoint, secure, s.Upstream)
+		u.http = newHTTPClient(endpoint, cell.TLSFor(endpoint), s.Upstream)
 	}
 	return u
 }

@@ -2,14 +2,17 @@ package router
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"tollgate/internal/conf"
+	"tollgate/internal/link"
 )
 
 // CellConfig is what routing needs to know of a cell.
@@ -20,6 +23,19 @@ type CellConfig struct {
 	Stateless bool       `yaml:"stateless"` // Its users may be served by another stateless cell while it is down.
 
 	conf.Trust `yaml:",inline"`
+}
+
+// TLSFor returns the settings for connecting to one of the cell's instances, or nil if it is not encrypted.
+func (c *CellConfig) TLSFor(instance Endpoint) *tls.Config {
+	if !instance.IsTLS() {
+		return nil
+	}
+	return c.ClientTLS(instance.Host)
+}
+
+// Peer returns how to reach one of the cell's link instances.
+func (c *CellConfig) Peer(instance Endpoint, secret conf.Secret, connectTimeout time.Duration) link.Peer {
+	return link.Peer{Cell: c.Name, Address: instance.Address(), TLS: c.TLSFor(instance), Secret: string(secret), ConnectTimeout: connectTimeout}
 }
 
 // An Endpoint is the address of an instance: http://, https://, link:// or links://, a host and a port.
@@ -86,6 +102,7 @@ func CheckCells(at conf.Place, cells []CellConfig) {
 		for j, instance := range cell.Instances {
 			at := at.At("instances", j)
 			at.Require(instance.IsLink() == overLink, "cells share their users, so all instances must be links, or all HTTP")
+			at.Require(!overLink || instance.IsTLS() == cell.Instances[0].IsTLS(), "a cell's instances must all be link://, or all links://")
 			at.Require(slices.Index(cell.Instances, instance) == j, "%s is listed twice", instance)
 		}
 		at.At("stateless").Require(!cell.Stateless || !overLink, "a Tollgate cell holds its users' money, so it cannot be stateless")

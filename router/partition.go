@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -22,6 +23,17 @@ const (
 
 // Partition returns a user's partition.
 func Partition(user []byte) int { return int(xxhash.Sum64(user) % Partitions) }
+
+// UserRule says in words what ValidUser accepts.
+const UserRule = "1 to 255 bytes of text, with no control character and no space at either end"
+
+// ValidUser reports whether a user's name stays the same in a header, a signed text and a database.
+func ValidUser(user []byte) bool {
+	if len(user) == 0 || len(user) > 255 || user[0] == ' ' || user[len(user)-1] == ' ' {
+		return false
+	}
+	return utf8.Valid(user) && !slices.ContainsFunc(user, func(b byte) bool { return b < ' ' || b == 0x7f })
+}
 
 // Rank returns the positions of cells, best for the partition first, by weighted rendezvous hashing.
 // It depends on names and weights alone, and a change to one cell moves only partitions to or from it.

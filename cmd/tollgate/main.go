@@ -14,10 +14,21 @@ import (
 )
 
 type commands struct {
-	Gateway gatewayCommand `cmd:"" group:"Run" help:"Run the gateway."`
+	Up        upCommand        `cmd:"" group:"Run" help:"Run a gateway, one SQLite cell and simulated channels, with no other service."`
+	Gateway   gatewayCommand   `cmd:"" group:"Run" help:"Run the gateway."`
+	Cell      cellCommand      `cmd:"" group:"Run" help:"Run one instance of a cell."`
+	Simulator simulatorCommand `cmd:"" group:"Run" help:"Run the simulated channels."`
 
-	Check checkCommand `cmd:"" group:"Operate" help:"Validate a config file."`
-	Bench benchCommand `cmd:"" group:"Operate" help:"Send load, or measure Tollgate beside its peers."`
+	Call        callCommand        `cmd:"" group:"Use" help:"Send a signed request."`
+	Credentials credentialsCommand `cmd:"" group:"Use" help:"Print a key, a user's token and an admin token."`
+
+	Check   checkCommand   `cmd:"" group:"Operate" help:"Validate a config file."`
+	Cells   cellsCommand   `cmd:"" group:"Operate" help:"Give cells their partitions, or show what they own."`
+	Admin   adminCommand   `cmd:"" group:"Operate" help:"Look into payments, wallets and webhooks, and act on them."`
+	Verify  verifyCommand  `cmd:"" group:"Operate" help:"Check the books, running or not."`
+	Backup  backupCommand  `cmd:"" group:"Operate" help:"Copy a running SQLite cell to a file."`
+	Restore restoreCommand `cmd:"" group:"Operate" help:"Make a backup a stopped SQLite cell's database."`
+	Bench   benchCommand   `cmd:"" group:"Operate" help:"Send load, or measure Tollgate beside its peers."`
 }
 
 func main() {

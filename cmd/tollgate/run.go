@@ -4,6 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
 
 	"tollgate/internal/app"
 )
@@ -26,4 +30,57 @@ func (c *checkCommand) Run() error {
 		fmt.Println(c.Config, "is valid")
 	}
 	return err
+}
+
+type upCommand struct {
+	Dir         string `default:".tollgate" placeholder:"DIR" help:"Where the config and the data are kept (default: .tollgate)."`
+	Listen      string `placeholder:"ADDRESS" help:"The gateway's address (default: 127.0.0.1:8080)."`
+	AdminListen string `placeholder:"ADDRESS" help:"The admin listener's address (default: 127.0.0.1:9090)."`
+}
+
+const welcome = `
+Tollgate is up.
+
+  gateway   %s
+  admin     %s  (/metrics, /healthz, /readyz)
+  config    %s
+
+Take a first payment, from another terminal:
+
+  %s call POST /v1/payments '{"order_no":"order-%d","amount":1999,"currency":"USD","method":"card"}' --user alice%s
+
+`
+
+func (c *upCommand) Run(ctx context.Context) error {
+	return app.Up(ctx, app.UpOptions(*c), os.Stderr, func(at app.Addresses) {
+		dirFlag := ""
+		if c.Dir != defaultDir {
+			dirFlag = " --dir " + shellWord(c.Dir)
+		}
+		fmt.Printf(welcome, at.Gateway, at.Admin, filepath.Join(c.Dir, "tollgate.yaml"), shellWord(os.Args[0]), time.Now().Unix(), dirFlag)
+	})
+}
+
+func shellWord(text string) string {
+	if regexp.MustCompile(`^[\w./-]+$`).MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+type cellCommand struct {
+	configFlag
+	Name        string `help:"The cell, if the config has several."`
+	Listen      string `placeholder:"ADDRESS" help:"This instance's address (default: that of the cell's only instance)."`
+	AdminListen string `placeholder:"ADDRESS" help:"Where to serve health and metrics (default: the cell's admin_listen)."`
+}
+
+func (c *cellCommand) Run(ctx context.Context) error {
+	return app.RunCell(ctx, c.Config, app.CellOptions{Name: c.Name, Listen: c.Listen, AdminListen: c.AdminListen}, os.Stderr)
+}
+
+type simulatorCommand struct{ configFlag }
+
+func (c *simulatorCommand) Run(ctx context.Context) error {
+	return app.RunSimulator(ctx, c.Config, os.Stderr)
 }

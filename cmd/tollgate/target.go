@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 
 	"tollgate/internal/app"
@@ -59,4 +60,9 @@ func (t *target) tls() (*tls.Config, error) {
 		err = fmt.Errorf("%s holds no PEM certificate", t.CAFile)
 	}
 	return config, err
+}
+
+func (t *target) transport() (http.RoundTripper, error) {
+	secure, err := t.tls()
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure}, err
 }

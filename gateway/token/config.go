@@ -9,13 +9,13 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 
 	"tollgate/internal/conf"
+	"tollgate/internal/outbound"
 )
 
 // Config is the tokens section.
@@ -87,9 +87,7 @@ func (k *KeyConfig) checkMerchants(at conf.Place, merchants []string) {
 }
 
 func (k *KeyConfig) checkSet(at conf.Place) {
-	u, err := url.Parse(k.JWKSURL)
-	safe := err == nil && u.User == nil && (u.Scheme == "https" && u.Host != "" || u.Scheme == "http" && conf.IsLoopback(u.Hostname()))
-	at.At("jwks_url").Require(safe, "write an https:// URL with no password; http:// is for loopback only")
+	outbound.CheckURL(at.At("jwks_url"), k.JWKSURL)
 	at.Require(k.Secret == "" && k.PublicKeyFile == "" && k.ID == "", "jwks_url brings its own keys; remove kid, secret and public_key_file")
 	at.At("alg").Require(k.Alg == "" || slices.Contains(algorithms[1:], k.Alg), "use one of %v, or leave it to the set", algorithms[1:])
 	// A provider signs tokens for all its applications, often all its customers', with the same keys.

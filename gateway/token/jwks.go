@@ -13,20 +13,21 @@ import (
 	"time"
 
 	"github.com/MicahParks/jwkset"
+
+	"tollgate/internal/outbound"
 )
 
 const (
 	fetchTimeout = 3 * time.Second
 	// fetchGap is the least time between fetches that tokens cause, so that made-up kids cannot flood the issuer.
-	fetchGap   = 10 * time.Second
-	maxSetSize = 1 << 20
+	fetchGap = 10 * time.Second
 )
 
 // A keySet is the keys published at a JWKS URL. While the URL fails, the last good keys stay in use.
 type keySet struct {
 	section *Config
 	config  *KeyConfig
-	client  *http.Client
+	client  *outbound.Client
 	log     *slog.Logger
 	keys    atomic.Pointer[[]*key]
 
@@ -42,12 +43,7 @@ func newKeySet(section *Config, config *KeyConfig, log *slog.Logger) *keySet {
 	s := &keySet{section: section, config: config, log: log.With("jwks_url", config.JWKSURL)}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.keys.Store(new([]*key))
-	s.client = &http.Client{
-		Timeout:   fetchTimeout,
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.ClientTLS(""), DisableKeepAlives: true},
-		// A redirect could lead from https to http.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	s.client = outbound.New(&config.Trust, fetchTimeout)
 	return s
 }
 
@@ -117,19 +113,20 @@ func (s *keySet) fetch() error {
 }
 
 func (s *keySet) download() (published jwkset.JWKSMarshal, err error) {
-	request, err := http.NewRequestWithContext(s.open, http.MethodGet, s.config.JWKSURL, nil)
+	ctx, cancel := context.WithTimeout(s.open, fetchTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.config.JWKSURL, nil)
 	if err != nil {
 		return published, err
 	}
-	response, err := s.client.Do(request)
+	status, body, err := s.client.Send(request)
 	if err != nil {
 		return published, err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return published, fmt.Errorf("the answer was %d, not 200", response.StatusCode)
+	if status != http.StatusOK {
+		return published, fmt.Errorf("the answer was %d, not 200", status)
 	}
-	return published, json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxSetSize)).Decode(&published)
+	return published, json.Unmarshal(body, &published)
 }
 
 // close stops fetching, and withdraws the set's keys.

@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"tollgate/router"
 )
 
 // A key verifies tokens of one algorithm, under one set of rules.
@@ -100,8 +102,8 @@ func (k *key) verify(text string, now time.Time) (*Claims, error) {
 		}
 	}
 	// The decoder turns broken text into U+FFFD, which would make two users one.
-	if !ValidUser([]byte(user)) || strings.ContainsRune(user, utf8.RuneError) {
-		return nil, fmt.Errorf("the token's %s claim must be an integer, or %s", k.userClaim, UserRule)
+	if !router.ValidUser([]byte(user)) || strings.ContainsRune(user, utf8.RuneError) {
+		return nil, fmt.Errorf("the token's %s claim must be an integer, or %s", k.userClaim, router.UserRule)
 	}
 	scope, isText := claims["scope"].(string)
 	if !isText && claims["scope"] != nil {
@@ -109,15 +111,4 @@ func (k *key) verify(text string, now time.Time) (*Claims, error) {
 	}
 	expires, _ := claims.GetExpirationTime() // The parser has required it.
 	return &Claims{User: []byte(user), Scopes: strings.Fields(scope), key: k, expires: expires.Add(k.leeway).Unix()}, nil
-}
-
-// UserRule says in words what ValidUser accepts.
-const UserRule = "1 to 255 bytes of text, with no control character and no space at either end"
-
-// ValidUser reports whether a user's name stays the same in a header, a signed text and a database.
-func ValidUser(user []byte) bool {
-	if len(user) == 0 || len(user) > 255 || user[0] == ' ' || user[len(user)-1] == ' ' {
-		return false
-	}
-	return utf8.Valid(user) && !slices.ContainsFunc(user, func(b byte) bool { return b < ' ' || b == 0x7f })
 }

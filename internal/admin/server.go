@@ -20,6 +20,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"tollgate/internal/cluster"
 	"tollgate/internal/problem"
 )
 
@@ -31,13 +32,19 @@ type Process struct {
 
 // A Server is the admin listener.
 type Server struct {
-	http      *http.Server
-	log       *slog.Logger
-	operators atomic.Pointer[map[[sha256.Size]byte]Operator] // By their token's digest, so look-ups leak no timing.
+	http  *http.Server
+	log   *slog.Logger
+	state atomic.Pointer[state]
+}
+
+// state is what a reload replaces.
+type state struct {
+	operators map[[sha256.Size]byte]Operator // By their token's digest, so look-ups leak no timing.
+	cells     *cluster.Cluster
 }
 
 // New returns a server for a checked config.
-func New(config *Config, process Process, log *slog.Logger) *Server {
+func New(config *Config, cells *cluster.Cluster, process Process, log *slog.Logger) *Server {
 	metrics.ExposeMetadata(true)
 	mux := http.NewServeMux()
 	s := &Server{log: log, http: &http.Server{
@@ -47,7 +54,8 @@ func New(config *Config, process Process, log *slog.Logger) *Server {
 	if certificate := config.TLS.Certificate; certificate != nil {
 		s.http.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}}
 	}
-	s.Apply(config)
+	s.Apply(config, cells)
+	s.addAPI(mux)
 
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -63,33 +71,38 @@ func New(config *Config, process Process, log *slog.Logger) *Server {
 		metrics.WriteProcessMetrics(w)
 	})
 	for pattern, handler := range map[string]http.HandlerFunc{"GET /debug/pprof/": pprof.Index, "GET /debug/pprof/profile": pprof.Profile} {
-		mux.Handle(pattern, s.guard(RoleAdmin, func(w http.ResponseWriter, r *http.Request, _ Operator) { handler(w, r) }))
+		mux.Handle(pattern, s.guard(RoleAdmin, func(w http.ResponseWriter, r *http.Request, _ Operator) error {
+			handler(w, r)
+			return nil
+		}))
 	}
 	return s
 }
 
-// Apply puts a checked config's operators in force.
-func (s *Server) Apply(config *Config) {
+// Apply puts a checked config's operators and cells in force.
+func (s *Server) Apply(config *Config, cells *cluster.Cluster) {
 	operators := map[[sha256.Size]byte]Operator{}
 	for _, operator := range config.Operators {
 		operators[sha256.Sum256([]byte(operator.Token))] = operator
 	}
-	s.operators.Store(&operators)
+	s.state.Store(&state{operators, cells})
 }
 
 const headerRequestID = "X-Request-Id"
 
-func (s *Server) guard(needed Role, next func(http.ResponseWriter, *http.Request, Operator)) http.HandlerFunc {
+func (s *Server) guard(needed Role, next func(http.ResponseWriter, *http.Request, Operator) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(headerRequestID, strings.ToLower(rand.Text()))
 		token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		switch operator, known := (*s.operators.Load())[sha256.Sum256([]byte(token))]; {
+		switch operator, known := s.state.Load().operators[sha256.Sum256([]byte(token))]; {
 		case !known:
 			refuse(w, problem.InvalidToken.New("send Authorization: Bearer with a token from admin.operators"))
 		case !operator.Role.includes(needed):
 			refuse(w, problem.Forbidden.New("this needs the role %s, and %s has the role %s", needed, operator.Name, operator.Role))
 		default:
-			next(w, r, operator)
+			if err := next(w, r, operator); err != nil {
+				refuse(w, s.explain(err))
+			}
 		}
 	}
 }

@@ -2,28 +2,41 @@
 package app
 
 import (
+	"fmt"
 	"io"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
+	"tollgate/channels"
+	"tollgate/channels/generic"
+	"tollgate/channels/sim"
 	"tollgate/gateway"
 	"tollgate/gateway/token"
 	"tollgate/internal/admin"
+	"tollgate/internal/cluster"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
+	"tollgate/payments"
+	"tollgate/payments/notify"
+	"tollgate/payments/store"
 	"tollgate/router"
 )
 
 // Config is the whole config file. Gateways and cells can read the same one.
 type Config struct {
-	Gateway   gateway.Config `yaml:"gateway"`
-	Admin     admin.Config   `yaml:"admin"`
-	Tokens    token.Config   `yaml:"tokens"`
-	Merchants []Merchant     `yaml:"merchants"`
-	Link      link.Config    `yaml:"link"`
-	Cells     []Cell         `yaml:"cells"`
-	Log       Log            `yaml:"log"`
-	Drain     Drain          `yaml:"drain"`
+	Gateway   gateway.Config  `yaml:"gateway"`
+	Admin     admin.Config    `yaml:"admin"`
+	Tokens    token.Config    `yaml:"tokens"`
+	Merchants []Merchant      `yaml:"merchants"`
+	Link      link.Config     `yaml:"link"`
+	Cells     []Cell          `yaml:"cells"`
+	Channels  []Channel       `yaml:"channels"`
+	Payments  payments.Config `yaml:"payments"`
+	Simulator *sim.Config     `yaml:"simulator" conf:"restart"`
+	Log       Log             `yaml:"log"`
+	Drain     Drain           `yaml:"drain"`
 
 	source *conf.Source
 }
@@ -31,11 +44,23 @@ type Config struct {
 // Merchant is one item of merchants.
 type Merchant struct {
 	gateway.MerchantConfig `yaml:",inline"`
+
+	Webhooks []notify.EndpointConfig `yaml:"webhooks"`
 }
 
 // Cell is one item of cells.
 type Cell struct {
 	router.CellConfig `yaml:",inline"`
+
+	Database    conf.Secret `yaml:"database"`     // The path of an SQLite file, or a postgres:// URL.
+	AdminListen string      `yaml:"admin_listen"` // Where an instance serves its health and metrics.
+}
+
+// Channel is one item of channels, with the section of its protocol.
+type Channel struct {
+	channels.Config `yaml:",inline"`
+
+	Generic generic.Config `yaml:"generic"`
 }
 
 // Log is the log section.
@@ -53,7 +78,7 @@ type Drain struct {
 // Load reads and checks a config file. With an error, the config is good only for watching its files.
 func Load(path string) (*Config, error) {
 	c := &Config{
-		Gateway: gateway.Defaults(), Admin: admin.Defaults(), Tokens: token.Defaults(),
+		Gateway: gateway.Defaults(), Admin: admin.Defaults(), Tokens: token.Defaults(), Payments: payments.Defaults(),
 		Log: Log{Format: "text"}, Drain: Drain{Delay: 200 * time.Millisecond, Timeout: 25 * time.Second},
 	}
 	var err error
@@ -70,9 +95,65 @@ func (c *Config) check(root conf.Place) {
 	settings.Check(root)
 	c.Admin.Check(root.At("admin"))
 	c.Link.Check(root.At("link"), router.UsesLink(settings.Cells))
+	c.checkCore(root)
 	root.At("log", "format").Require(c.Log.Format == "text" || c.Log.Format == "json", "use text or json")
 	conf.Between(root.At("drain", "delay"), c.Drain.Delay, 0, 5*time.Minute)
 	conf.Between(root.At("drain", "timeout"), c.Drain.Timeout, 0, time.Hour)
+}
+
+func (c *Config) checkCore(root conf.Place) {
+	databases := map[conf.Secret]bool{}
+	for i := range c.Cells {
+		cell, at := &c.Cells[i], root.At("cells", i)
+		if cell.AdminListen != "" {
+			at.At("admin_listen").Address(cell.AdminListen)
+		}
+		if cell.Database == "" {
+			continue
+		}
+		if address := string(cell.Database); !store.IsPostgres(address) {
+			at.At("database").Require(!strings.ContainsAny(address, ":="), "write the path of an SQLite file, or a postgres:// URL")
+			at.At("instances").Require(len(cell.Instances) <= 1, "a cell on SQLite has one instance; several need PostgreSQL")
+			cell.Database = conf.Secret(at.Path(address))
+		}
+		at.At("database").Require(!databases[cell.Database], "another cell has this database; give each its own")
+		at.At("instances").Require(!slices.ContainsFunc(cell.Instances, func(e router.Endpoint) bool { return !e.IsLink() }),
+			"a cell with a database is Tollgate's own; write its instances as link:// or links://")
+		databases[cell.Database] = true
+	}
+	names := map[string]bool{}
+	for i := range c.Channels {
+		c.Channels[i].Check(root.At("channels", i), names)
+		c.Channels[i].Generic.Check(root.At("channels", i, "generic"))
+	}
+	for i := range c.Merchants {
+		notify.CheckEndpoints(root.At("merchants", i, "webhooks"), c.Merchants[i].Webhooks)
+	}
+	c.Payments.Check(root.At("payments"))
+	if c.Simulator != nil {
+		c.Simulator.Check(root.At("simulator"))
+	}
+}
+
+// Cell returns the cell of that name, or the only one if name is empty. It must have a database.
+func (c *Config) Cell(name string) (*Cell, error) {
+	var names []string
+	for i := range c.Cells {
+		cell := &c.Cells[i]
+		if names = append(names, cell.Name); cell.Name != name && (name != "" || len(c.Cells) > 1) {
+			continue
+		}
+		if cell.Database == "" {
+			return nil, fmt.Errorf("the cell %s has no database in this config; add one, like database: %[1]s.db", cell.Name)
+		}
+		return cell, nil
+	}
+	return nil, fmt.Errorf("name one of the cells %v with --name", names)
+}
+
+// Cluster returns the config's cells, to send commands to.
+func (c *Config) Cluster() *cluster.Cluster {
+	return &cluster.Cluster{Cells: c.gatewaySettings().Cells, Secret: c.Link.Secret}
 }
 
 func (c *Config) gatewaySettings() gateway.Settings {

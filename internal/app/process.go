@@ -23,7 +23,8 @@ import (
 
 // A process is one run of Tollgate, with whichever parts its command asks for.
 type process struct {
-	load    func() (*Config, error)
+	path    string
+	adjust  func(*Config) // Fits each config that is loaded to this run, if not nil.
 	config  *Config
 	level   slog.LevelVar
 	log     *slog.Logger
@@ -31,6 +32,7 @@ type process struct {
 	hangups chan os.Signal
 
 	gateway *gateway.Gateway
+	cell    *cell
 	admin   *admin.Server
 
 	failed   chan error                    // A part has stopped by itself.
@@ -40,22 +42,29 @@ type process struct {
 
 // RunGateway serves as a gateway until ctx ends.
 func RunGateway(ctx context.Context, configPath string, logs io.Writer) error {
-	return run(ctx, func() (*Config, error) { return Load(configPath) }, logs, func(p *process) error {
-		if _, err := p.startGateway(); err != nil {
+	return run(ctx, configPath, logs, func(p *process) error {
+		public, err := p.bind("gateway", p.config.Gateway.Listen)
+		if err != nil {
 			return err
 		}
-		_, err := p.startAdmin(p.config.Admin.Listen)
+		private, err := p.bind("admin listener", p.config.Admin.Listen)
+		if err == nil {
+			err = p.startGateway(public)
+		}
+		if err == nil {
+			p.startAdmin(private)
+		}
 		return err
 	})
 }
 
 // run loads the config, starts the parts, reloads on demand, and stops everything when ctx ends.
-func run(ctx context.Context, load func() (*Config, error), logs io.Writer, start func(*process) error) error {
-	p := &process{load: load, metrics: metrics.NewSet(), hangups: make(chan os.Signal, 1), failed: make(chan error, 1)}
+func run(ctx context.Context, configPath string, logs io.Writer, start func(*process) error) error {
+	p := &process{path: configPath, metrics: metrics.NewSet(), hangups: make(chan os.Signal, 1), failed: make(chan error, 1)}
 	signal.Notify(p.hangups, syscall.SIGHUP) // At once, since the default is to die.
 	defer signal.Stop(p.hangups)
 	var err error
-	if p.config, err = load(); err != nil {
+	if p.config, err = Load(configPath); err != nil {
 		return err
 	}
 	p.level.Set(p.config.Log.Level)
@@ -87,18 +96,30 @@ func (p *process) stop() (err error) {
 	return err
 }
 
-// listen binds an address and serves it in the background. It returns the address bound.
-func (p *process) listen(part, address string, serve func(sock.Listener) error, shutdown func(context.Context) error) (net.Addr, error) {
+// A server is a part that serves a listener.
+type server interface {
+	Serve(net.Listener) error
+	Shutdown(context.Context) error
+}
+
+// bind opens a part's listener, which is closed when the process stops.
+func (p *process) bind(part, address string) (net.Listener, error) {
 	listener, err := sock.Listen(address)
 	if err != nil {
 		return nil, fmt.Errorf("start the %s: %w", part, err)
 	}
-	p.stops = append(p.stops, func(ctx context.Context) error {
-		defer listener.Close() // In case serving has not begun.
-		return shutdown(ctx)
+	p.stops = append(p.stops, func(context.Context) error {
+		_ = listener.Close() // Its server has closed it already, unless it never began.
+		return nil
 	})
+	return listener, nil
+}
+
+// serve runs a part in the background until the process stops.
+func (p *process) serve(part string, s server, listener net.Listener) {
+	p.stops = append(p.stops, s.Shutdown)
 	go func() {
-		if err := serve(listener); err != nil {
+		if err := s.Serve(listener); err != nil {
 			select {
 			case p.failed <- fmt.Errorf("the %s stopped: %w", part, err):
 			default:
@@ -106,27 +127,29 @@ func (p *process) listen(part, address string, serve func(sock.Listener) error, 
 		}
 	}()
 	p.log.Info("listening", "part", part, "address", listener.Addr().String())
-	return listener.Addr(), nil
 }
 
-func (p *process) startGateway() (net.Addr, error) {
-	g, err := gateway.New(p.config.gatewaySettings(), p.log, time.Now)
-	if err != nil {
-		return nil, err
+func (p *process) startGateway(listener net.Listener) (err error) {
+	if p.gateway, err = gateway.New(p.config.gatewaySettings(), p.log, time.Now); err != nil {
+		return err
 	}
-	p.gateway = g
-	p.stops = append(p.stops, func(context.Context) error { return g.Close() })
-	return p.listen("gateway", p.config.Gateway.Listen, g.Serve, g.Shutdown)
+	p.stops = append(p.stops, func(context.Context) error { return p.gateway.Close() })
+	p.serve("gateway", p.gateway, listener)
+	return nil
 }
 
-func (p *process) startAdmin(address string) (net.Addr, error) {
-	p.admin = admin.New(&p.config.Admin, admin.Process{Ready: p.ready, WriteMetrics: p.writeMetrics}, p.log)
-	return p.listen("admin listener", address, func(l sock.Listener) error { return p.admin.Serve(l) }, p.admin.Shutdown)
+// startAdmin comes last, since it reports on the other parts.
+func (p *process) startAdmin(listener net.Listener) {
+	p.admin = admin.New(&p.config.Admin, p.config.Cluster(), admin.Process{Ready: p.ready, WriteMetrics: p.writeMetrics}, p.log)
+	p.serve("admin listener", p.admin, listener)
 }
 
 func (p *process) ready() error {
 	if p.draining.Load() {
 		return errors.New("draining")
+	}
+	if p.cell != nil {
+		return p.cell.ready()
 	}
 	return nil
 }
@@ -135,5 +158,8 @@ func (p *process) writeMetrics(w io.Writer) {
 	p.metrics.WritePrometheus(w)
 	if p.gateway != nil {
 		p.gateway.WriteMetrics(w)
+	}
+	if p.cell != nil {
+		p.cell.writeMetrics(w)
 	}
 }

@@ -24,8 +24,10 @@ func (p *process) reloadUntil(ctx context.Context) error {
 			return failure
 		}
 
-		next, err := p.load()
-		watched = next.source
+		next, err := Load(p.path)
+		if watched = next.source; err == nil && p.adjust != nil {
+			p.adjust(next)
+		}
 		if err == nil {
 			err = p.apply(next)
 		}
@@ -44,14 +46,22 @@ func (p *process) apply(next *Config) error {
 			return fmt.Errorf("%s cannot change while running; restart, or put it back", change.Setting)
 		}
 	}
+	if p.cell != nil {
+		if err := p.cell.accepts(next); err != nil {
+			return err
+		}
+	}
 	// Only the gateway can still refuse, so it goes first.
 	if p.gateway != nil {
 		if err := p.gateway.Apply(next.gatewaySettings()); err != nil {
 			return err
 		}
 	}
+	if p.cell != nil {
+		p.cell.apply(next)
+	}
 	if p.admin != nil {
-		p.admin.Apply(&next.Admin)
+		p.admin.Apply(&next.Admin, next.Cluster())
 	}
 
 	for _, change := range changes {

@@ -35,7 +35,7 @@ func Diff(before, after any) []Change {
 
 type leaf struct {
 	shown   string
-	secret  Secret
+	secret  string // Compared, never shown.
 	restart bool
 }
 
@@ -57,7 +57,15 @@ func flatten(leaves map[string]leaf, path string, value reflect.Value, restart b
 			flatten(leaves, fmt.Sprintf("%s[%s]", path, label(value.Index(i), i)), value.Index(i), restart)
 		}
 	default:
-		secret, _ := value.Interface().(Secret)
+		var secret string
+		switch secrets := value.Interface().(type) {
+		case Secret:
+			secret = string(secrets)
+		case []Secret:
+			for _, one := range secrets {
+				secret += string(one) + "\n"
+			}
+		}
 		leaves[path] = leaf{fmt.Sprint(value), secret, restart}
 	}
 }

@@ -87,13 +87,18 @@ func (p Place) Name(name string, taken map[string]bool) {
 	taken[name] = true
 }
 
-// Address checks a host:port.
-func (p Place) Address(address string) {
-	_, port, err := net.SplitHostPort(address)
+// IsAddress reports whether text is a host and a port.
+func IsAddress(text string) bool {
+	_, port, err := net.SplitHostPort(text)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
-	p.Require(err == nil, "write host:port, like 127.0.0.1:8080")
+	return err == nil
+}
+
+// Address checks a host:port.
+func (p Place) Address(address string) {
+	p.Require(IsAddress(address), "write host:port, like 127.0.0.1:8080")
 }
 
 // Between checks that a number or a duration is within bounds.

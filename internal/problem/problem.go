@@ -17,8 +17,8 @@ const ContentType = "application/problem+json"
 
 // A Kind is a status with its code. Codes are stable: merchants branch on them.
 type Kind struct {
-	Status int
-	Code   string
+	Status int    `json:"status"`
+	Code   string `json:"code"`
 }
 
 // The kinds, by status.
@@ -38,6 +38,8 @@ var (
 	OrderInProgress        = Kind{409, "order_in_progress"}
 	BodyTooLarge           = Kind{413, "body_too_large"}
 	IdempotencyKeyReused   = Kind{422, "idempotency_key_reused"}
+	InsufficientFunds      = Kind{422, "insufficient_funds"}
+	RefundExceedsPayment   = Kind{422, "refund_exceeds_payment"}
 	NoChannel              = Kind{422, "no_channel"}
 	RateLimited            = Kind{429, "rate_limited"}
 	HeadersTooLarge        = Kind{431, "headers_too_large"}
@@ -68,8 +70,8 @@ func MissingScope(scope string) *Problem {
 // A Problem is one refusal.
 type Problem struct {
 	Kind
-	Detail string
-	Wait   time.Duration // How long until a retry is worthwhile, if known.
+	Detail string        `json:"detail"`
+	Wait   time.Duration `json:"-"` // How long until a retry is worthwhile, if known.
 }
 
 func (p *Problem) Error() string { return p.Code + ": " + p.Detail }

@@ -1,5 +1,5 @@
-// Package testcert makes throwaway certificates for loopback, for tests and benchmarks.
-package testcert
+// Package throwaway makes what tests and benchmarks use once, on loopback: certificates, ports and PostgreSQL servers.
+package throwaway
 
 import (
 	"crypto/ecdsa"
@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// Write saves a new self-signed certificate and its key in one PEM file, and returns a pool that trusts it.
-func Write(path string) (*x509.CertPool, error) {
+// Certificate saves a new self-signed certificate and its key in one PEM file, and returns a pool that trusts it.
+func Certificate(path string) (*x509.CertPool, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err

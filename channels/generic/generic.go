@@ -1,0 +1,205 @@
+// Package generic speaks Tollgate's own JSON-over-HTTP channel protocol, which docs/channels.md defines.
+// A small service in front of any provider can implement it.
+package generic
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"tollgate/channels"
+	"tollgate/internal/clock"
+	"tollgate/internal/conf"
+	"tollgate/internal/outbound"
+)
+
+const (
+	headerSignature = "Channel-Signature"
+	clockTolerance  = 5 * time.Minute
+)
+
+// Config is a channel's generic section.
+type Config struct {
+	URL    string      `yaml:"url"`
+	Secret conf.Secret `yaml:"secret"` // Signs our calls and the channel's callbacks.
+
+	conf.Trust `yaml:",inline"`
+}
+
+// Check validates the section.
+func (c *Config) Check(at conf.Place) {
+	outbound.CheckURL(at.At("url"), c.URL)
+	c.Secret.Check(at.At("secret"))
+	c.Trust.Check(at)
+}
+
+// An Adapter calls one channel.
+type Adapter struct {
+	url    string
+	secret []byte
+	client *outbound.Client
+}
+
+// New returns the adapter for a checked config.
+func New(config *Config, timeouts channels.Timeouts) *Adapter {
+	return &Adapter{strings.TrimSuffix(config.URL, "/"), []byte(config.Secret), outbound.New(&config.Trust, timeouts.Connect)}
+}
+
+type payRequest struct {
+	Reference    string            `json:"reference"`
+	OrderNo      string            `json:"order_no"`
+	Amount       int64             `json:"amount"`
+	Currency     string            `json:"currency"`
+	Method       string            `json:"method"`
+	ExpiresAt    clock.Time        `json:"expires_at"`
+	Description  string            `json:"description,omitempty"`
+	Metadata     map[string]string `json:"metadata,omitempty"`
+	PaymentToken string            `json:"payment_token,omitempty"`
+	ReturnURL    string            `json:"return_url,omitempty"`
+	CallbackURL  string            `json:"callback_url,omitempty"`
+}
+
+type refundRequest struct {
+	Reference        string `json:"reference"`
+	PaymentReference string `json:"payment_reference"`
+	Amount           int64  `json:"amount"`
+	Currency         string `json:"currency"`
+	CallbackURL      string `json:"callback_url,omitempty"`
+}
+
+// Pay implements channels.Adapter.
+func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observation {
+	request := payRequest{
+		c.Reference, c.OrderNo, c.Amount, c.Currency, c.Method, c.ExpiresAt,
+		c.Description, c.Metadata, c.PaymentToken, c.ReturnURL, c.CallbackURL,
+	}
+	seen := a.call(ctx, http.MethodPost, "/payments", request, c.Reference, c.Trace)
+	if request.PaymentToken != "" {
+		request.PaymentToken = "[secret]"
+		seen.Sent, _ = json.Marshal(request) // It has just been marshalled with the token.
+	}
+	return seen
+}
+
+// Query implements channels.Adapter.
+func (a *Adapter) Query(ctx context.Context, c *channels.Charge) channels.Observation {
+	return a.call(ctx, http.MethodGet, "/payments/"+c.Reference, nil, c.Reference, c.Trace)
+}
+
+// Close implements channels.Adapter.
+func (a *Adapter) Close(ctx context.Context, c *channels.Charge) channels.Observation {
+	return a.call(ctx, http.MethodPost, "/payments/"+c.Reference+"/close", struct{}{}, c.Reference, c.Trace)
+}
+
+// Refund implements channels.Adapter.
+func (a *Adapter) Refund(ctx context.Context, r *channels.Refund) channels.Observation {
+	request := refundRequest{r.Reference, r.ChargeReference, r.Amount, r.Currency, r.CallbackURL}
+	return a.call(ctx, http.MethodPost, "/refunds", request, r.Reference, r.Trace)
+}
+
+// QueryRefund implements channels.Adapter.
+func (a *Adapter) QueryRefund(ctx context.Context, r *channels.Refund) channels.Observation {
+	return a.call(ctx, http.MethodGet, "/refunds/"+r.Reference, nil, r.Reference, r.Trace)
+}
+
+func (a *Adapter) call(ctx context.Context, method, path string, payload any, reference string, trace channels.Trace) channels.Observation {
+	sent, status, received, err := a.send(ctx, method, path, payload, trace)
+	seen := channels.Observation{Outcome: channels.Unknown}
+	switch said := read(received); {
+	case errors.Is(err, outbound.ErrNotSent):
+		seen.Outcome, seen.Reason = channels.NotSent, "unreachable"
+	case errors.Is(err, context.DeadlineExceeded):
+		seen.Reason = "timeout"
+	case err != nil:
+		seen.Reason = "connection_lost"
+	// A refusal must be the channel's own word: a bare 4xx may come from a proxy that had already passed the call on.
+	case said.Outcome == channels.Refused && status/100 == 4:
+		seen = said
+	case said.Outcome != channels.Refused && status/100 == 2 && said.Reference == reference:
+		seen = said
+	default:
+		seen.Reason = "unusable_answer_" + strconv.Itoa(status)
+	}
+	if err != nil {
+		received = []byte(err.Error())
+	}
+	seen.Reference, seen.Sent, seen.Received = reference, sent, received
+	return seen
+}
+
+func (a *Adapter) send(ctx context.Context, method, path string, payload any, trace channels.Trace) (sent []byte, status int, received []byte, err error) {
+	if payload != nil {
+		sent, err = json.Marshal(payload, json.Deterministic(true))
+	}
+	request, badURL := http.NewRequestWithContext(ctx, method, a.url+path, bytes.NewReader(sent))
+	if err != nil || badURL != nil {
+		return nil, 0, nil, errors.Join(outbound.ErrNotSent, err, badURL)
+	}
+	stamp := strconv.FormatInt(time.Now().Unix(), 10)
+	request.Header.Set(headerSignature, "t="+stamp+",v1="+hex.EncodeToString(a.mac(stamp, method+" "+request.URL.RequestURI(), sent)))
+	request.Header.Set("Content-Type", "application/json")
+	if trace.RequestID != "" {
+		request.Header.Set("X-Request-Id", trace.RequestID)
+	}
+	if trace.Traceparent != "" {
+		request.Header.Set("Traceparent", trace.Traceparent)
+	}
+	status, received, err = a.client.Send(request)
+	return sent, status, received, err
+}
+
+func (a *Adapter) mac(stamp, subject string, body []byte) []byte {
+	mac := hmac.New(sha256.New, a.secret)
+	mac.Write([]byte(stamp + "\n" + subject + "\n"))
+	mac.Write(body)
+	return mac.Sum(nil)
+}
+
+// read understands the one shape that answers and callbacks share. What it cannot understand is Unknown.
+func read(body []byte) channels.Observation {
+	var state struct {
+		Reference string           `json:"reference"`
+		ID        string           `json:"id"`
+		Status    channels.Outcome `json:"status"`
+		Amount    int64            `json:"amount"`
+		Currency  string           `json:"currency"`
+		Reason    string           `json:"reason"`
+		Action    *channels.Action `json:"action"`
+	}
+	if json.Unmarshal(body, &state) == nil {
+		switch state.Status {
+		case channels.Succeeded, channels.Declined, channels.Pending, channels.Closed, channels.NotFound, channels.Refused:
+			return channels.Observation{
+				Outcome: state.Status, Reference: state.Reference, ChannelID: state.ID,
+				Amount: state.Amount, Currency: state.Currency, Reason: state.Reason, Action: state.Action,
+			}
+		default:
+		}
+	}
+	return channels.Observation{Outcome: channels.Unknown, Reason: "unreadable"}
+}
+
+// Callback implements channels.Adapter.
+func (a *Adapter) Callback(header http.Header, body []byte, now clock.Time) (channels.Observation, channels.Receipt, error) {
+	stamp, signature, _ := strings.Cut(strings.TrimPrefix(header.Get(headerSignature), "t="), ",v1=")
+	claimed, _ := hex.DecodeString(signature)
+	if !hmac.Equal(claimed, a.mac(stamp, "callback", body)) {
+		return channels.Observation{}, channels.Receipt{}, fmt.Errorf("%s is missing or wrong", headerSignature)
+	}
+	if seconds, _ := strconv.ParseInt(stamp, 10, 64); now.Std().Sub(time.Unix(seconds, 0)).Abs() > clockTolerance {
+		return channels.Observation{}, channels.Receipt{}, fmt.Errorf("%s was not made within %v of now", headerSignature, clockTolerance)
+	}
+	seen := read(body)
+	seen.Received = body
+	return seen, channels.Receipt{ContentType: "application/json", Body: []byte("{}")}, nil
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"tollgate/internal/app"
+	"tollgate/internal/cluster"
+	"tollgate/payments/store"
+)
+
+type cellsCommand struct {
+	Init   cellsInitCommand   `cmd:"" help:"Give each running cell its partitions, once."`
+	Status cellsStatusCommand `cmd:"" help:"Show what each running cell owns."`
+}
+
+type cellsInitCommand struct{ configFlag }
+
+func (c *cellsInitCommand) Run() error { return showCells(c.Config, (*cluster.Cluster).Init) }
+
+type cellsStatusCommand struct{ configFlag }
+
+func (c *cellsStatusCommand) Run() error { return showCells(c.Config, (*cluster.Cluster).Statuses) }
+
+func showCells(path string, ask func(*cluster.Cluster) ([]cluster.Status, error)) error {
+	config, err := app.Load(path)
+	if err != nil {
+		return err
+	}
+	statuses, err := ask(config.Cluster())
+	for _, status := range statuses {
+		fmt.Printf("%s: %d partitions, %d journal records\n", status.Cell, len(status.Partitions), status.Records)
+	}
+	return err
+}
+
+// cellBooks is the flags that name one cell's database.
+type cellBooks struct {
+	deployment
+	Name string `help:"The cell, if the config has several."`
+}
+
+func (c *cellBooks) cell() (*app.Cell, error) {
+	config, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	return config.Cell(c.Name)
+}
+
+type verifyCommand struct {
+	deployment
+	output
+	Name string `help:"Check only this cell."`
+}
+
+func (c *verifyCommand) Run(ctx context.Context) error {
+	config, err := c.load()
+	if err != nil {
+		return err
+	}
+	verdict, err := config.Verify(ctx, c.Name)
+	if err != nil {
+		return err
+	}
+	if err := c.print(verdict); err != nil || verdict.Sound {
+		return err
+	}
+	return errors.New("the books are not sound")
+}
+
+type backupCommand struct {
+	cellBooks
+	File string `arg:"" help:"The file to make."`
+}
+
+func (c *backupCommand) Run(ctx context.Context) error {
+	cell, err := c.cell()
+	if err == nil {
+		err = store.Backup(ctx, string(cell.Database), cell.Name, c.File)
+	}
+	if err != nil {
+		return err
+	}
+	return checkCopy(ctx, c.File, cell.Name)
+}
+
+type restoreCommand struct {
+	cellBooks
+	File string `arg:"" help:"A file made by backup."`
+}
+
+func (c *restoreCommand) Run(ctx context.Context) error {
+	cell, err := c.cell()
+	if err == nil {
+		err = store.Restore(ctx, c.File, cell.Name, string(cell.Database))
+	}
+	if err != nil {
+		return err
+	}
+	return checkCopy(ctx, string(cell.Database), cell.Name)
+}
+
+func checkCopy(ctx context.Context, path, cell string) error {
+	report, err := app.VerifyDatabase(ctx, path, cell)
+	if err != nil {
+		return err
+	}
+	if report.FaultCount > 0 {
+		return fmt.Errorf("%s is written, but its books have %d faults; the first: %s", path, report.FaultCount, report.Faults[0])
+	}
+	fmt.Printf("%s holds %d payments and %d journal records of %s, and its books are sound.\n", path, report.Payments, report.Records, cell)
+	return nil
+}

@@ -1,0 +1,54 @@
+# Made by tollgate up, with fresh secrets. Edits take effect as you save.
+# docs/configuration.md lists every setting. Where a port is 0, up picks a free one at each start.
+
+gateway:
+  listen: "$LISTEN"
+  access_log: 1
+  routes:
+    - path: /v1/
+      limits: {per_user: 1000/s}
+
+admin:
+  listen: "$ADMIN_LISTEN"
+  operators:
+    - {name: admin, role: admin, token: $ADMIN_TOKEN}
+
+tokens:
+  keys:
+    - {alg: HS256, secret: $TOKEN_SECRET}
+
+merchants:
+  - id: shop
+    keys:
+      - id: shop-server
+        secret: $SIGNING_SECRET
+        server: true
+        scopes: [payments:write, payments:read, refunds:write, accounts:write, accounts:read, holds:write, events:read]
+    # webhooks:
+    #   - {name: main, url: "http://127.0.0.1:3000/webhooks", secrets: [$WEBHOOK_SECRET]}
+
+link:
+  secret: $LINK_SECRET
+
+cells:
+  - name: cell-0
+    instances: ["link://127.0.0.1:0"]
+    database: cell-0.db
+
+channels:
+  - name: sim-a
+    methods: [card]
+    currencies: [CNY, USD, EUR, JPY]
+    fee: {rate: 2%}
+    timeouts: {pay: 3s}
+    generic: {url: "http://127.0.0.1:0/sim-a", secret: $SIMULATOR_SECRET}
+  - name: sim-b
+    methods: [card]
+    currencies: [CNY, USD, EUR, JPY]
+    fee: {rate: 2.5%}
+    timeouts: {pay: 3s}
+    generic: {url: "http://127.0.0.1:0/sim-b", secret: $SIMULATOR_SECRET}
+
+simulator:
+  listen: 127.0.0.1:0
+  secret: $SIMULATOR_SECRET

@@ -1,0 +1,170 @@
+package api
+
+import (
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
+	"tollgate/internal/problem"
+	"tollgate/payments"
+	"tollgate/payments/ledger"
+	"tollgate/payments/store"
+	"tollgate/router"
+)
+
+// operatorRoutes is what the admin listener may ask of a cell. internal/admin says which role may ask each.
+var operatorRoutes = []route{
+	{method: get, path: cluster.StatusPath, serve: (*call).cellStatus},
+	{method: post, path: cluster.ClaimPath, serve: (*call).claim},
+	{method: get, path: "/payments/{id}", serve: (*call).getPayment},
+	{method: get, path: "/payments/{id}/refunds", parameters: paging, serve: (*call).listRefunds},
+	{method: get, path: "/payments/{id}/exchanges", parameters: paging, serve: (*call).listExchanges},
+	{method: post, path: "/payments/{id}/query", serve: (*call).queryPayment},
+	{method: post, path: "/payments/{id}/close", serve: (*call).closePayment},
+	{method: post, path: "/payments/{id}/refunds", serve: (*call).refund},
+	{method: post, path: "/payments/{id}/return-surplus", serve: (*call).returnSurplus},
+	{method: get, path: "/merchants/{merchant}/wallets/{user}", serve: (*call).getWallet},
+	{method: post, path: "/merchants/{merchant}/wallets/{user}/state", serve: (*call).setWalletState},
+	{method: get, path: "/merchants/{merchant}/balances", serve: (*call).listMerchantBalances},
+	{method: get, path: "/merchants/{merchant}/dead-letters", parameters: paging, serve: (*call).listDeadLetters},
+	{method: post, path: "/merchants/{merchant}/resend", serve: (*call).resend},
+	{method: get, path: "/unmatched", parameters: paging, serve: (*call).listUnmatched},
+	{method: get, path: "/actions", parameters: paging, serve: (*call).listActions},
+}
+
+func (c *call) cellStatus() (any, error) {
+	owned, err := c.Store.Owned()
+	status := cluster.Status{Cell: c.Store.Cell()}
+	for _, p := range owned {
+		status.Partitions = append(status.Partitions, p.Number)
+		status.Records += p.Seq
+	}
+	return status, err
+}
+
+func (c *call) claim() (any, error) {
+	request, err := decode[cluster.Claim](c)
+	if err != nil {
+		return nil, err
+	}
+	for _, partition := range request.Partitions {
+		if partition < 0 || partition > router.Home {
+			return nil, problem.InvalidRequest.New("there is no partition %d", partition)
+		}
+	}
+	if err := c.Store.Claim(request.Partitions); err != nil {
+		return nil, err
+	}
+	return c.cellStatus()
+}
+
+func (c *call) queryPayment() (any, error) {
+	p, err := c.Core.QueryPayment(&c.Caller, c.segments[0])
+	return show(payments.ViewPayment, p, err)
+}
+
+func (c *call) returnSurplus() (any, error) {
+	r, err := c.Core.ReturnSurplus(&c.Caller, c.segments[0])
+	c.created(false)
+	return show(payments.ViewRefund, r, err)
+}
+
+type exchangeView struct {
+	ID        string     `json:"id"`
+	At        clock.Time `json:"at"`
+	PaymentID string     `json:"payment_id"`
+	Channel   string     `json:"channel"`
+	Reference string     `json:"reference"`
+	Source    string     `json:"source"`
+	Outcome   string     `json:"outcome"`
+	Mismatch  string     `json:"mismatch"`
+	Sent      string     `json:"sent"`
+	Received  string     `json:"received"`
+}
+
+func showExchange(e *store.Exchange) (string, exchangeView) {
+	text := func(message []byte) string { return strings.ToValidUTF8(string(message), "\uFFFD") }
+	return e.ID, exchangeView{e.ID, e.At, e.PaymentID, e.Channel, e.Reference, e.Source, e.Outcome, e.Mismatch, text(e.Sent), text(e.Received)}
+}
+
+func (c *call) listExchanges() (any, error) {
+	p, err := c.Core.Payment(&c.Caller, c.segments[0])
+	if err != nil {
+		return nil, err
+	}
+	return listPage(c, func(page store.Page) ([]*store.Exchange, error) { return c.Store.Exchanges(p.ID, page) }, showExchange)
+}
+
+func (c *call) listUnmatched() (any, error) { return listPage(c, c.Store.Unmatched, showExchange) }
+
+type walletView struct {
+	Merchant string             `json:"merchant"`
+	User     string             `json:"user"`
+	State    ledger.WalletState `json:"state"`
+	Balances []ledger.Balance   `json:"balances"`
+}
+
+func viewWallet(w *ledger.Wallet) walletView {
+	return walletView{w.Merchant, w.User, w.State, w.Balances}
+}
+
+func (c *call) getWallet() (any, error) {
+	if err := c.Core.CheckMerchant(c.segments[0]); err != nil {
+		return nil, err
+	}
+	wallet, err := c.Core.Wallet(c.segments[0], c.segments[1])
+	return show(viewWallet, wallet, err)
+}
+
+func (c *call) setWalletState() (any, error) {
+	request, err := decode[payments.StateRequest](c)
+	if err != nil {
+		return nil, err
+	}
+	wallet, err := c.Core.SetWalletState(&c.Caller, c.segments[0], c.segments[1], request)
+	return show(viewWallet, wallet, err)
+}
+
+func (c *call) listMerchantBalances() (any, error) {
+	if err := c.Core.CheckMerchant(c.segments[0]); err != nil {
+		return nil, err
+	}
+	balances, err := c.Core.MerchantBalances(c.segments[0])
+	return list[ledger.Balance]{Data: balances}, err
+}
+
+func (c *call) listDeadLetters() (any, error) {
+	if err := c.Core.CheckMerchant(c.segments[0]); err != nil {
+		return nil, err
+	}
+	return listPage(c, func(page store.Page) ([]*store.Delivery, error) { return c.Store.DeadLetters(c.segments[0], page) },
+		func(d *store.Delivery) (string, *store.Delivery) { return d.ID, d })
+}
+
+func (c *call) resend() (any, error) {
+	request, err := decode[payments.ResendRequest](c)
+	if err != nil {
+		return nil, err
+	}
+	return c.Core.Resend(&c.Caller, c.segments[0], request)
+}
+
+type actionView struct {
+	ID       string         `json:"id"`
+	At       clock.Time     `json:"at"`
+	Operator string         `json:"operator"`
+	Action   string         `json:"action"`
+	Merchant string         `json:"merchant"`
+	User     string         `json:"user"`
+	ObjectID string         `json:"object_id"`
+	Detail   jsontext.Value `json:"detail"`
+}
+
+func (c *call) listActions() (any, error) {
+	return listPage(c, c.Store.Actions, func(r *store.Record) (string, actionView) {
+		action := strings.TrimPrefix(r.Type, store.ActionPrefix)
+		return r.ID, actionView{r.ID, r.At, r.Operator, action, r.Merchant, r.User, r.ObjectID, jsontext.Value(r.Object)}
+	})
+}

@@ -1,0 +1,84 @@
+package payments
+
+import (
+	"strings"
+	"time"
+
+	"tollgate/channels"
+	"tollgate/internal/conf"
+	"tollgate/internal/outbound"
+)
+
+// Settings is every part of the config that the core reads.
+type Settings struct {
+	*Config
+	Channels      channels.Pool
+	Subscriptions map[string][]Subscription // For every merchant, even one with none.
+}
+
+// Config is the payments section.
+type Config struct {
+	PublicURL  string        `yaml:"public_url"`  // Where channels reach the gateway. Without it, they are only polled.
+	Expiry     time.Duration `yaml:"expiry"`      // Of a payment that gives no expires_in.
+	HoldExpiry time.Duration `yaml:"hold_expiry"` // Likewise of a hold.
+	Retention  Retention     `yaml:"retention"`
+}
+
+// Retention is how long working records are kept. The journal and its objects are kept for ever.
+type Retention struct {
+	Deliveries time.Duration `yaml:"deliveries"`
+	Exchanges  time.Duration `yaml:"exchanges"`
+}
+
+const (
+	day           = 24 * time.Hour
+	maxExpiry     = 7 * day
+	maxHoldExpiry = 30 * day
+)
+
+// Defaults returns the default settings.
+func Defaults() Config {
+	return Config{Expiry: 30 * time.Minute, HoldExpiry: 30 * time.Minute, Retention: Retention{30 * day, 180 * day}}
+}
+
+// Check validates the section.
+func (c *Config) Check(at conf.Place) {
+	if c.PublicURL = strings.TrimSuffix(c.PublicURL, "/"); c.PublicURL != "" {
+		outbound.CheckURL(at.At("public_url"), c.PublicURL)
+	}
+	conf.Between(at.At("expiry"), c.Expiry, time.Second, maxExpiry)
+	conf.Between(at.At("hold_expiry"), c.HoldExpiry, time.Second, maxHoldExpiry)
+	conf.Between(at.At("retention", "deliveries"), c.Retention.Deliveries, time.Hour, 36500*day)
+	conf.Between(at.At("retention", "exchanges"), c.Retention.Exchanges, time.Hour, 36500*day)
+}
+
+func (c *Config) callbackURL(channel string) string {
+	if c.PublicURL == "" {
+		return ""
+	}
+	return c.PublicURL + "/v1/callbacks/" + channel
+}
+
+// A Subscription is a webhook endpoint's interest in its merchant's events.
+type Subscription struct {
+	Endpoint string
+	Events   []string // Types, or prefixes like "payment.*". All, if empty.
+}
+
+// Wants reports whether events of a type go to the endpoint.
+func (s Subscription) Wants(eventType string) bool {
+	for _, pattern := range s.Events {
+		if prefix, wild := strings.CutSuffix(pattern, "*"); pattern == eventType || wild && strings.HasPrefix(eventType, prefix) {
+			return true
+		}
+	}
+	return len(s.Events) == 0
+}
+
+// EventTypes lists every type of event.
+var EventTypes = []string{
+	"payment.requires_action", "payment.succeeded", "payment.failed", "payment.closed", "payment.surplus",
+	"refund.processing", "refund.succeeded", "refund.failed",
+	"hold.held", "hold.confirmed", "hold.cancelled",
+	"transfer.sent", "transfer.received",
+}

@@ -1,0 +1,79 @@
+// Package payments carries out a cell's commands: pay, refund, hold, transfer, and the following up of each.
+//
+// The rules are in ledger and lifecycle; this package loads, applies them, and saves state, entry, event and
+// outbox in one commit. A channel is called only after the attempt is on disk, and never inside a transaction.
+package payments
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"tollgate/channels"
+	"tollgate/internal/clock"
+	"tollgate/payments/store"
+	"tollgate/router"
+)
+
+// A Core is one instance of a cell.
+type Core struct {
+	store    *store.Store
+	settings atomic.Pointer[Settings]
+	clock    func() time.Time
+	log      *slog.Logger
+	metrics  *metrics.Set
+
+	polls   sync.WaitGroup
+	polling atomic.Int64
+}
+
+// New returns a core. Background work begins with Run.
+func New(books *store.Store, settings Settings, log *slog.Logger, now func() time.Time) *Core {
+	c := &Core{store: books, clock: now, log: log, metrics: metrics.NewSet()}
+	c.Apply(settings)
+	return c
+}
+
+// Apply puts checked settings in force.
+func (c *Core) Apply(settings Settings) { c.settings.Store(&settings) }
+
+// WriteMetrics writes the core's metrics in Prometheus's text format.
+func (c *Core) WriteMetrics(w io.Writer) { c.metrics.WritePrometheus(w) }
+
+func (c *Core) now() clock.Time { return clock.At(c.clock()) }
+
+// count adds one to a series, whose labels must come from the config or the code.
+func (c *Core) count(format string, labels ...any) {
+	c.metrics.GetOrCreateCounter(fmt.Sprintf(format, labels...)).Inc()
+}
+
+// A Caller is who a command is for. The zero Caller is the cell itself.
+type Caller struct {
+	Merchant       string
+	User           string // Empty for a server key that acts for the whole merchant.
+	Operator       string // Set instead of those two for an operator, who sees every merchant.
+	IdempotencyKey string
+	channels.Trace
+}
+
+// Sees reports whether an object of that merchant and user is the caller's to see.
+func (c *Caller) Sees(merchant, user string) bool {
+	return c.Operator != "" || c.Merchant == merchant && (c.User == "" || c.User == user)
+}
+
+func (c *Caller) owner() owner { return ownerOf(c.Merchant, c.User) }
+
+// An owner is a merchant's user, to whom objects and a wallet belong.
+type owner struct {
+	merchant, user string
+	partition      int
+}
+
+func ownerOf(merchant, user string) owner {
+	return owner{merchant, user, router.Partition([]byte(user))}
+}

@@ -1,0 +1,85 @@
+package payments
+
+import (
+	"cmp"
+
+	"tollgate/internal/id"
+	"tollgate/payments/ledger"
+	"tollgate/payments/store"
+)
+
+// The three steps of a hold are idempotent by its name. Each reports whether it was a repeat that changed nothing.
+
+// TryHold sets wallet money aside.
+func (c *Core) TryHold(caller *Caller, name string, r HoldRequest) (h *ledger.Hold, repeat bool, err error) {
+	if err := cmp.Or(CheckMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxHoldExpiry)); err != nil {
+		return nil, false, err
+	}
+	return c.stepHold(caller, name, func(w *work, h *ledger.Hold) (ledger.Entry, error) {
+		return h.Try(r.Amount, r.Currency, w.now.Add(lifetime(r.ExpiresIn, w.HoldExpiry)), w.wallet(caller.owner()))
+	})
+}
+
+// ConfirmHold pays the merchant from a hold.
+func (c *Core) ConfirmHold(caller *Caller, name string, r ConfirmRequest) (h *ledger.Hold, repeat bool, err error) {
+	if err := checkAmount(r.Amount.Value); r.Amount.Given && err != nil {
+		return nil, false, err
+	}
+	return c.stepHold(caller, name, func(_ *work, h *ledger.Hold) (ledger.Entry, error) { return h.Confirm(r.Amount.Value) })
+}
+
+// CancelHold frees a hold's money, or bars a try that has not arrived yet.
+func (c *Core) CancelHold(caller *Caller, name string) (h *ledger.Hold, repeat bool, err error) {
+	return c.stepHold(caller, name, func(_ *work, h *ledger.Hold) (ledger.Entry, error) { return h.Cancel(ledger.ReasonRequested) })
+}
+
+func (c *Core) stepHold(caller *Caller, name string, step func(*work, *ledger.Hold) (ledger.Entry, error)) (h *ledger.Hold, repeat bool, err error) {
+	if err := CheckLabel("the hold's name", name); err != nil {
+		return nil, false, err
+	}
+	o := caller.owner()
+	var refusal error // Not the command's error, since a refused try and an expiry must be committed.
+	err = c.do(caller, func(tx *store.Tx) { wantHold(tx, o, name) }, func(w *work) error {
+		if h = w.Holds.Get(o.merchant, o.user, name); h == nil {
+			h = &ledger.Hold{Merchant: o.merchant, User: o.user, Name: name, ID: id.Hold.New(o.partition, w.now), Partition: o.partition, CreatedAt: w.now}
+		}
+		if err := w.expire(h); err != nil {
+			return err
+		}
+		before := h.Version
+		var entry ledger.Entry
+		entry, refusal = step(w, h)
+		if repeat = h.Version == before; repeat {
+			return nil
+		}
+		return w.saveHold(h, entry)
+	}, o.partition)
+	if err = cmp.Or(err, refusal); err != nil {
+		return nil, false, err
+	}
+	return h, repeat, nil
+}
+
+func wantHold(tx *store.Tx, o owner, name string) {
+	tx.Wallets.Want(o.merchant, o.user)
+	if h := tx.Holds.Want(o.merchant, o.user, name); h != nil {
+		wantAccounts(tx, o, h.Currency, ledger.Merchant(o.merchant))
+	}
+}
+
+// expire cancels a hold whose time is up, so that what a step finds never depends on when the sweep last ran.
+func (w *work) expire(h *ledger.Hold) error {
+	if !h.Overdue(w.now) {
+		return nil
+	}
+	entry, err := h.Cancel(ledger.ReasonExpired)
+	if err != nil {
+		return err
+	}
+	return w.saveHold(h, entry)
+}
+
+func (w *work) saveHold(h *ledger.Hold, entry ledger.Entry) error {
+	w.Holds.Put(h)
+	return w.publish(owner{h.Merchant, h.User, h.Partition}, "hold."+string(h.Status), h.ID, ViewHold(h), entry)
+}

@@ -1,0 +1,78 @@
+package payments
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"tollgate/internal/problem"
+	"tollgate/payments/store"
+)
+
+// A creation is a call that makes something, once for each idempotency key.
+type creation struct {
+	store.Receipt
+	replayed bool
+}
+
+// newCreation keys a call to its owner. Its content is the call and the decoded request,
+// so a retry may space or order its JSON differently.
+func newCreation(caller *Caller, o owner, call string, request any) (*creation, error) {
+	if caller.IdempotencyKey == "" {
+		return nil, problem.IdempotencyKeyRequired.New("send an Idempotency-Key header, and the same one with every retry")
+	}
+	content, err := json.Marshal(request, json.Deterministic(true))
+	return &creation{Receipt: store.Receipt{
+		Digest:      digest([]byte(o.merchant + "\n" + o.user + "\n" + caller.Operator + "\n" + caller.IdempotencyKey)),
+		Fingerprint: digest(append(append(content, '\n'), call...)),
+		Partition:   o.partition,
+	}}, err
+}
+
+func digest(text []byte) string {
+	sum := sha256.Sum256(text)
+	return base64.RawURLEncoding.EncodeToString(sum[:18])
+}
+
+// want names the key's row, and returns the id of what the key has already made, once that is known.
+func (c *creation) want(tx *store.Tx) string {
+	if earlier := tx.Receipts.Want(c.Digest); earlier != nil {
+		return earlier.ObjectID
+	}
+	return ""
+}
+
+// once runs create unless the key has been used. A business refusal is stored like a result, so that a retry
+// cannot succeed after its sender has been told no. It must be committed, so it is left in c.Refusal.
+func (c *creation) once(w *work, create func() (objectID string, err error)) error {
+	earlier := w.Receipts.Get(c.Digest)
+	if c.replayed = earlier != nil && earlier.Fingerprint == c.Fingerprint; c.replayed {
+		c.Receipt = *earlier
+		return nil
+	} else if earlier != nil {
+		return problem.IdempotencyKeyReused.New("this Idempotency-Key was used for another call; resend that one, or use a new key")
+	}
+	c.ObjectID, c.Refusal = "", nil
+	err := w.Try(func() (err error) {
+		c.ObjectID, err = create()
+		return err
+	})
+	if refusal, ok := errors.AsType[*problem.Problem](err); ok && refusal.Status == http.StatusUnprocessableEntity {
+		c.ObjectID, c.Refusal = "", refusal
+	} else if err != nil {
+		return err
+	}
+	w.Receipts.Put(&c.Receipt)
+	return nil
+}
+
+// failure returns the command's error, or else the refusal that it stored or found.
+func (c *creation) failure(err error) error {
+	if err == nil && c.Refusal != nil {
+		return c.Refusal
+	}
+	return err
+}

@@ -1,0 +1,189 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"tollgate/channels"
+	"tollgate/internal/clock"
+	"tollgate/payments/ledger"
+)
+
+// A Source is how an observation came about.
+type Source string
+
+// The sources.
+const (
+	FromSend     Source = "send" // The answer to a pay or refund call.
+	FromQuery    Source = "query"
+	FromClose    Source = "close"
+	FromCallback Source = "callback"
+)
+
+// A Word is an observation, with who said it and how.
+type Word struct {
+	channels.Observation
+	Channel string
+	Source  Source
+}
+
+// A Change is what follows from an observation. The zero Change is nothing to announce.
+type Change struct {
+	Event    string
+	Entry    ledger.Entry
+	Mismatch string // Why the word does not fit our records. It has been ignored.
+	Failover bool   // Nothing can have been charged: the caller must Try another channel, or GiveUp.
+	Surplus  bool   // Money is now owed: the caller must start its refund.
+}
+
+type edge struct {
+	from Status
+	on   channels.Outcome
+}
+
+// paymentTransitions moves a payment by the word of its latest attempt. Any other pair changes nothing,
+// so repeats and stale news are harmless. Money that comes by no edge here is surplus.
+var paymentTransitions = map[edge]Status{
+	{Processing, channels.Pending}:       RequiresAction,
+	{Processing, channels.Succeeded}:     Succeeded,
+	{Processing, channels.Declined}:      Failed,
+	{Processing, channels.Closed}:        Closed,
+	{RequiresAction, channels.Succeeded}: Succeeded,
+	{RequiresAction, channels.Declined}:  Failed,
+	{RequiresAction, channels.Closed}:    Closed,
+}
+
+const (
+	// expiryGrace allows for a channel's clock, before its "not found" is believed.
+	expiryGrace = 5 * time.Minute
+	// A closed payment is asked about once more, in case it was paid all the same and the callback was lost.
+	lastLookAfter = 5 * time.Minute
+	lastLookTries = 10
+)
+
+// Observe applies a word about the nth attempt. It is the only way that a channel's payment changes status.
+func (p *Payment) Observe(n int, word Word, now clock.Time) Change {
+	var change Change
+	if n < 1 || n > len(p.Attempts) {
+		return Change{Mismatch: "the payment has no such attempt"}
+	}
+	attempt := p.Attempts[n-1]
+	switch change.Mismatch = word.mismatch(attempt.Channel, p.Amount, p.Currency); {
+	case change.Mismatch != "":
+	case attempt.Outcome != channels.Succeeded:
+		change = p.apply(n, word, now)
+	case word.Outcome == channels.Succeeded && word.ChannelID != attempt.ChannelID && word.ChannelID != "" && attempt.ChannelID != "":
+		change.Mismatch = "the attempt was paid under another id of the channel's"
+	}
+	p.reschedule(word, change, now)
+	return change
+}
+
+func (w *Word) mismatch(channel string, amount int64, currency string) string {
+	switch {
+	case w.Channel != channel:
+		return "it belongs to the channel " + channel
+	case (w.Outcome == channels.Succeeded || w.Amount != 0) && (w.Amount != amount || w.Currency != currency):
+		return fmt.Sprintf("its amount or currency is not our %d %s", amount, currency)
+	default:
+		return ""
+	}
+}
+
+// sentNothing reports whether the only send there has been did nothing. A poll may have sent again.
+func (w *Word) sentNothing(follow Follow) bool {
+	return w.Source == FromSend && follow.Polls == 0 && (w.Outcome == channels.NotSent || w.Outcome == channels.Refused)
+}
+
+func (p *Payment) apply(n int, word Word, now clock.Time) Change {
+	latest := n == len(p.Attempts)
+	if latest && p.Status == Processing && p.Attempts[n-1].Outcome == channels.Unknown && word.sentNothing(p.Follow) {
+		p.note(n, word)
+		return Change{Failover: true}
+	}
+	if word.Outcome == channels.NotFound && word.Source != FromCallback && now >= p.ExpiresAt.Add(expiryGrace) {
+		word.Outcome = channels.Closed
+	}
+
+	to, moves := paymentTransitions[edge{p.Status, word.Outcome}]
+	switch {
+	case latest && moves && to == RequiresAction && word.Action == nil: // The channel is working on it.
+		p.note(n, word)
+		return Change{}
+	case latest && moves:
+		return p.move(n, to, word, now)
+	case word.Outcome == channels.Succeeded:
+		p.note(n, word).Surplus = true
+		p.touch(now)
+		return Change{Event: "payment.surplus", Entry: p.charged(n, ledger.Owed(p.Merchant)), Surplus: true}
+	default:
+		return Change{}
+	}
+}
+
+func (p *Payment) move(n int, to Status, word Word, now clock.Time) Change {
+	p.note(n, word)
+	change := Change{Event: "payment." + string(to)}
+	var reason string
+	switch to {
+	case Succeeded:
+		change.Entry = p.charged(n, p.payee())
+	case RequiresAction:
+		p.NextAction = word.Action
+	case Failed:
+		reason = cmp.Or(word.Reason, "declined")
+	default:
+		reason = p.whyClosed(now)
+	}
+	p.become(to, reason, now)
+	if to == Closed {
+		p.DueAt = now.Add(lastLookAfter)
+	}
+	return change
+}
+
+func (p *Payment) whyClosed(now clock.Time) string {
+	switch {
+	case p.Closing:
+		return "requested"
+	case now >= p.ExpiresAt:
+		return "expired"
+	default:
+		return "closed_by_channel"
+	}
+}
+
+// GiveUp ends a payment that no channel would take, after a Change with Failover.
+func (p *Payment) GiveUp(now clock.Time) Change {
+	p.become(Failed, "channel_unavailable", now)
+	return Change{Event: "payment.failed"}
+}
+
+func (p *Payment) note(n int, word Word) *Attempt {
+	attempt := p.Attempt(n)
+	attempt.Outcome, attempt.Reason, attempt.ChannelID = word.Outcome, word.Reason, cmp.Or(word.ChannelID, attempt.ChannelID)
+	return attempt
+}
+
+// charged is the entry for an attempt's money. The merchant bears the channel's fee.
+func (p *Payment) charged(n int, to ledger.Account) ledger.Entry {
+	attempt := p.Attempts[n-1]
+	return ledger.Move(p.Amount, p.Currency, ledger.Channel(attempt.Channel), to).
+		And(attempt.Fee, ledger.Merchant(p.Merchant), ledger.Fees(attempt.Channel))
+}
+
+func (p *Payment) reschedule(word Word, change Change, now clock.Time) {
+	switch {
+	case word.Source == FromCallback: // Whoever has claimed the next poll still has it.
+	case p.Status.Live():
+		if p.backOff(now); now < p.ExpiresAt {
+			p.DueAt = min(p.DueAt, p.ExpiresAt)
+		}
+	case word.Source == FromQuery && change.Event != "payment.closed" && p.DueAt != 0: // The last look.
+		unanswered := word.Outcome == channels.Unknown || word.Outcome == channels.NotSent || word.Outcome == channels.Refused
+		if p.backOff(now); !unanswered || p.Polls >= lastLookTries {
+			p.Follow = Follow{}
+		}
+	}
+}

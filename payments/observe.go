@@ -1,0 +1,149 @@
+package payments
+
+import (
+	"cmp"
+	"net/http"
+
+	"tollgate/channels"
+	"tollgate/internal/id"
+	"tollgate/internal/problem"
+	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
+	"tollgate/payments/store"
+	"tollgate/router"
+)
+
+// Every answer, poll and callback ends here: it is kept, and handed to its payment or refund.
+
+// Callback takes a channel's notice. It is acknowledged only once it is on disk, whether or not it fits anything.
+func (c *Core) Callback(caller *Caller, name string, header http.Header, body []byte) (channels.Receipt, error) {
+	channel := c.settings.Load().Channels.Named(name)
+	if channel == nil {
+		return channels.Receipt{}, problem.NotFound.New("there is no such channel")
+	}
+	seen, receipt, err := channel.Callback(header, body, c.now())
+	c.count(`tollgate_callbacks_total{channel=%q,verified="%t"}`, name, err == nil)
+	if err != nil {
+		return receipt, problem.InvalidSignature.New("%v", err)
+	}
+	word := lifecycle.Word{Observation: tidy(seen), Channel: name, Source: lifecycle.FromCallback}
+	objectID, n, isOurs := id.FromReference(word.Reference)
+	switch {
+	case !isOurs:
+		err = c.do(caller, nil, func(w *work) error {
+			w.keep(router.Home, "", word, "it has no reference of ours")
+			return nil
+		}, router.Home)
+		c.noteMismatch(word, err == nil)
+	case n == 0:
+		_, err = c.observeRefund(caller, objectID, word)
+	default:
+		_, err = c.observePayment(caller, &lifecycle.Payment{ID: objectID}, n, word)
+	}
+	return receipt, err
+}
+
+// observePayment applies words about the nth attempt. What else is known of the payment saves a round of reading.
+func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, words ...lifecycle.Word) (p *lifecycle.Payment, err error) {
+	partition, _ := id.Payment.Partition(known.ID)
+	var mismatch string
+	err = c.do(caller, func(tx *store.Tx) {
+		if p := cmp.Or(tx.Payments.Want(known.ID), known); p.Merchant != "" {
+			wantChannelAccounts(tx, p, words[0].Channel)
+		}
+	}, func(w *work) error {
+		if p = w.Payments.Get(known.ID); p == nil {
+			mismatch = "there is no such payment"
+			w.keep(partition, known.ID, words[0], mismatch)
+			return nil
+		}
+		for _, word := range words {
+			change := p.Observe(n, word, w.now)
+			mismatch = change.Mismatch
+			w.keep(partition, p.ID, word, mismatch)
+			if err := w.followUp(p, n, change); err != nil {
+				return err
+			}
+		}
+		w.Payments.Put(p)
+		return nil
+	}, partition)
+	c.noteMismatch(words[0], err == nil && mismatch != "")
+	return p, c.noteUnsaved(known.ID, err)
+}
+
+func wantChannelAccounts(tx *store.Tx, p *lifecycle.Payment, channel string) {
+	o := ownerOfPayment(p)
+	wantAccounts(tx, o, p.Currency, ledger.Merchant(p.Merchant), ledger.Channel(channel), ledger.Fees(channel))
+	if p.Purpose == lifecycle.ForTopup {
+		wantAccounts(tx, o, p.Currency, ledger.Available)
+	}
+}
+
+func (w *work) followUp(p *lifecycle.Payment, n int, change lifecycle.Change) error {
+	if change.Failover {
+		next := w.Channels.Choose(p.Method, p.Currency, p.Tried())
+		if next != nil && n < lifecycle.MaxAttempts && !p.WantsClose(w.now) {
+			p.Try(&next.Config, w.now)
+			return nil
+		}
+		change = p.GiveUp(w.now)
+	}
+	if err := w.announce(p, change); err != nil || !change.Surplus {
+		return err
+	}
+	_, err := w.returnSurplus(p, n)
+	return err
+}
+
+func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle.Word) (r *lifecycle.Refund, err error) {
+	partition, _ := id.Refund.Partition(refundID)
+	var mismatch string
+	err = c.do(caller, func(tx *store.Tx) {
+		if r := tx.Refunds.Want(refundID); r != nil {
+			if p := tx.Payments.Want(r.PaymentID); p != nil {
+				wantChannelAccounts(tx, p, words[0].Channel)
+			}
+		}
+	}, func(w *work) error {
+		if r = w.Refunds.Get(refundID); r == nil {
+			mismatch = "there is no such refund"
+			w.keep(partition, "", words[0], mismatch)
+			return nil
+		}
+		p := w.Payments.Get(r.PaymentID)
+		for _, word := range words {
+			change := r.Observe(p, word, w.now)
+			mismatch = change.Mismatch
+			w.keep(partition, p.ID, word, mismatch)
+			if err := w.saveRefund(p, r, change); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, partition)
+	c.noteMismatch(words[0], err == nil && mismatch != "")
+	return r, c.noteUnsaved(refundID, err)
+}
+
+func (w *work) keep(partition int, paymentID string, word lifecycle.Word, mismatch string) {
+	w.Exchanges.Put(&store.Exchange{
+		ID: id.Exchange.New(partition, w.now), Partition: partition, At: w.now, PaymentID: paymentID, Reference: word.Reference,
+		Channel: word.Channel, Source: string(word.Source), Outcome: string(word.Outcome), Mismatch: mismatch,
+		Sent: word.Sent, Received: word.Received,
+	})
+}
+
+func (c *Core) noteMismatch(word lifecycle.Word, mismatched bool) {
+	if mismatched {
+		c.count(`tollgate_unmatched_messages_total{channel=%q}`, word.Channel)
+		c.log.Warn("a channel's message fits none of our records, and has been kept", "channel", word.Channel, "reference", word.Reference)
+	}
+}
+
+func (c *Core) noteUnsaved(objectID string, err error) error {
+	if err != nil {
+		c.log.Error("a channel's word could not be saved, so the channel will be asked again", "id", objectID, "error", err)
+	}
+	return err
+}

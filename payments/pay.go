@@ -1,0 +1,165 @@
+package payments
+
+import (
+	"cmp"
+
+	"tollgate/channels"
+	"tollgate/internal/id"
+	"tollgate/internal/problem"
+	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
+	"tollgate/payments/store"
+)
+
+// Pay takes a payment from the caller's user. With replayed, the key had made it before, and this is how it stands.
+func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *lifecycle.Payment, replayed bool, err error) {
+	o := caller.owner()
+	call, err := newCreation(caller, o, string(purpose), &r)
+	if err != nil {
+		return nil, false, err
+	}
+	paymentID, topup := id.Payment.New(o.partition, c.now()), purpose == lifecycle.ForTopup
+	if topup {
+		r.OrderNo = cmp.Or(r.OrderNo, paymentID)
+	}
+	if err := cmp.Or(r.check(), require(!topup || r.Method != channels.MethodBalance, "method of a top-up must be a channel's, not balance")); err != nil {
+		return nil, false, err
+	}
+
+	err = c.do(caller, func(tx *store.Tx) {
+		if earlier := call.want(tx); earlier != "" {
+			tx.Payments.Want(earlier)
+		}
+		tx.WantOrder(o.merchant, o.user, r.OrderNo)
+		if topup || r.Method == channels.MethodBalance {
+			wantAccounts(tx, o, r.Currency, ledger.Available, ledger.Merchant(o.merchant))
+		}
+	}, func(w *work) error {
+		err := call.once(w, func() (string, error) { return paymentID, w.createPayment(o, paymentID, purpose, &r) })
+		if err == nil && call.Refusal == nil {
+			p = w.Payments.Get(call.ObjectID)
+		}
+		return err
+	}, o.partition)
+	if err = call.failure(err); err != nil {
+		return nil, call.replayed, err
+	}
+	if !call.replayed {
+		p = c.charge(caller, p)
+		c.count(`tollgate_payments_total{status=%q}`, p.Status)
+	}
+	return p, call.replayed, nil
+}
+
+func (w *work) createPayment(o owner, paymentID string, purpose lifecycle.Purpose, r *PayRequest) error {
+	if other := w.Order(o.merchant, o.user, r.OrderNo); other != nil {
+		if err := other.BlocksOrder(); err != nil {
+			return err
+		}
+	}
+	p := &lifecycle.Payment{
+		ID: paymentID, Partition: o.partition, Merchant: o.merchant, User: o.user, OrderNo: r.OrderNo, Purpose: purpose,
+		Amount: r.Amount, Currency: r.Currency, Method: r.Method, Description: r.Description, Metadata: r.Metadata,
+		ReturnURL: r.ReturnURL, PaymentToken: r.PaymentToken, CreatedAt: w.now, ExpiresAt: w.now.Add(lifetime(r.ExpiresIn, w.Expiry)),
+	}
+	if r.Method == channels.MethodBalance {
+		change, err := p.PayFromWallet(w.wallet(o), w.now)
+		if err != nil {
+			return err
+		}
+		w.AddPayment(p)
+		return w.announce(p, change)
+	}
+	if purpose == lifecycle.ForTopup {
+		if err := w.wallet(o).CanReceive(r.Currency); err != nil {
+			return err
+		}
+	}
+	channel := w.Channels.Choose(r.Method, r.Currency, nil)
+	if channel == nil {
+		return problem.NoChannel.New("no channel takes %s in %s; GET /v1/methods lists what does", r.Method, r.Currency)
+	}
+	p.Try(&channel.Config, w.now)
+	w.AddPayment(p)
+	return nil
+}
+
+// charge makes the first send of each attempt, until one may have been charged.
+// If a result cannot be saved, the payment stays as it was committed, and a poll will settle it.
+func (c *Core) charge(caller *Caller, p *lifecycle.Payment) *lifecycle.Payment {
+	for sent := 0; p.Status == lifecycle.Processing && sent < len(p.Attempts); {
+		sent++
+		after, err := c.observePayment(caller, p, sent, c.askOfPayment(caller, p, lifecycle.FromSend))
+		if err != nil {
+			break
+		}
+		p = after
+	}
+	return p
+}
+
+// ClosePayment asks the channel to close a payment. If the channel does not say, the payment is returned
+// still live, and polls go on closing it.
+func (c *Core) ClosePayment(caller *Caller, paymentID string) (*lifecycle.Payment, error) {
+	p, err := c.claimNow(caller, paymentID, "close", (*lifecycle.Payment).AskToClose)
+	if err == nil && p.Status.Live() {
+		p = c.pollPayment(caller, p)
+		err = p.AskToClose() // The payer may have got there first.
+	}
+	return p, err
+}
+
+// QueryPayment asks a payment's channel about it now, whatever its status.
+func (c *Core) QueryPayment(caller *Caller, paymentID string) (*lifecycle.Payment, error) {
+	p, err := c.claimNow(caller, paymentID, "query", func(p *lifecycle.Payment) error {
+		if p.Channel() == "" {
+			return problem.InvalidState.New("the payment came from a wallet, so there is no channel to ask")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.pollPayment(caller, p), nil
+}
+
+// claimNow prepares a payment, and takes its next poll at once.
+func (c *Core) claimNow(caller *Caller, paymentID, action string, prepare func(*lifecycle.Payment) error) (*lifecycle.Payment, error) {
+	return c.changePayment(caller, paymentID, func(w *work, p *lifecycle.Payment) error {
+		if err := prepare(p); err != nil {
+			return err
+		}
+		if p.Status.Live() {
+			p.Claim(w.timeouts(p.Channel()), w.now)
+		}
+		return w.noteAction(ownerOfPayment(p), action, p.ID, struct{}{})
+	})
+}
+
+// changePayment runs a command on a payment that the caller may see, and saves it.
+func (c *Core) changePayment(caller *Caller, paymentID string, change func(*work, *lifecycle.Payment) error) (p *lifecycle.Payment, err error) {
+	partition, isID := id.Payment.Partition(paymentID)
+	if !isID {
+		return nil, errNoPayment
+	}
+	err = c.do(caller, func(tx *store.Tx) { tx.Payments.Want(paymentID) }, func(w *work) error {
+		if p = w.Payments.Get(paymentID); p == nil || !caller.Sees(p.Merchant, p.User) {
+			return errNoPayment
+		}
+		err := change(w, p)
+		w.Payments.Put(p)
+		return err
+	}, partition)
+	return p, err
+}
+
+var errNoPayment = problem.NotFound.New("there is no such payment")
+
+func ownerOfPayment(p *lifecycle.Payment) owner { return owner{p.Merchant, p.User, p.Partition} }
+
+func (w *work) announce(p *lifecycle.Payment, change lifecycle.Change) error {
+	if change.Event == "" {
+		return nil
+	}
+	return w.publish(ownerOfPayment(p), change.Event, p.ID, ViewPayment(p), change.Entry)
+}

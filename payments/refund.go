@@ -1,0 +1,102 @@
+package payments
+
+import (
+	"tollgate/internal/id"
+	"tollgate/internal/problem"
+	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
+	"tollgate/payments/store"
+)
+
+// Refund returns some of a payment. With replayed, the key had made the refund before.
+func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (r *lifecycle.Refund, replayed bool, err error) {
+	p, err := c.Payment(caller, paymentID) // For its user, whose key this is.
+	if err != nil {
+		return nil, false, err
+	}
+	o := ownerOfPayment(p)
+	call, err := newCreation(caller, o, "refund "+paymentID, request)
+	if err == nil {
+		err = checkAmount(request.Amount)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+
+	err = c.do(caller, func(tx *store.Tx) {
+		if earlier := call.want(tx); earlier != "" {
+			tx.Refunds.Want(earlier)
+		}
+		tx.Payments.Want(paymentID)
+		wantAccounts(tx, o, p.Currency, ledger.Available, ledger.Merchant(o.merchant))
+	}, func(w *work) error {
+		err := call.once(w, func() (string, error) { return w.createRefund(w.Payments.Get(paymentID), request) })
+		if err == nil && call.Refusal == nil {
+			r = w.Refunds.Get(call.ObjectID)
+		}
+		return err
+	}, o.partition)
+	if err = call.failure(err); err != nil {
+		return nil, call.replayed, err
+	}
+	if !call.replayed && r.Status == lifecycle.Processing {
+		// p was read before the command, and may not have succeeded yet then.
+		if p, err = c.store.Payment(paymentID); err == nil {
+			if after, err := c.observeRefund(caller, r.ID, c.askOfRefund(caller, p, r, lifecycle.FromSend)); err == nil {
+				r = after
+			}
+		}
+	}
+	return r, call.replayed, nil
+}
+
+func (w *work) createRefund(p *lifecycle.Payment, request RefundRequest) (string, error) {
+	o := ownerOfPayment(p)
+	r, change, err := p.Refund(id.Refund.New(p.Partition, w.now), request.Amount, w.wallet(o), w.now)
+	if err != nil {
+		return "", err
+	}
+	if r.Status == lifecycle.Processing {
+		channel := w.Channels.Named(p.Channel())
+		if channel == nil {
+			return "", problem.NoChannel.New("the channel %s, which took this payment, is no longer configured", p.Channel())
+		}
+		r.DueAt = w.now.Add(channel.Timeouts.Pay + lifecycle.Margin)
+	}
+	if err := w.noteAction(o, "refund", p.ID, ViewRefund(r)); err != nil {
+		return "", err
+	}
+	return r.ID, w.saveRefund(p, r, change)
+}
+
+// ReturnSurplus tries again to refund a payment's surplus, after the refund that began by itself has failed.
+func (c *Core) ReturnSurplus(caller *Caller, paymentID string) (r *lifecycle.Refund, err error) {
+	_, err = c.changePayment(caller, paymentID, func(w *work, p *lifecycle.Payment) (err error) {
+		for i := range p.Attempts {
+			if r, err = w.returnSurplus(p, i+1); err != nil {
+				return err
+			} else if r != nil {
+				return w.noteAction(ownerOfPayment(p), "return_surplus", p.ID, ViewRefund(r))
+			}
+		}
+		return problem.InvalidState.New("the payment has no surplus that is not being refunded already")
+	})
+	return r, err
+}
+
+// returnSurplus saves the refund of an attempt's surplus, if one is needed. The next sweep sends it.
+func (w *work) returnSurplus(p *lifecycle.Payment, n int) (*lifecycle.Refund, error) {
+	r := p.ReturnSurplus(id.Refund.New(p.Partition, w.now), n, w.now)
+	if r == nil {
+		return nil, nil
+	}
+	return r, w.saveRefund(p, r, lifecycle.Change{Event: "refund.processing"})
+}
+
+func (w *work) saveRefund(p *lifecycle.Payment, r *lifecycle.Refund, change lifecycle.Change) error {
+	if w.Refunds.Put(r); change.Event == "" {
+		return nil
+	}
+	w.Payments.Put(p)
+	return w.publish(ownerOfPayment(p), change.Event, r.ID, ViewRefund(r), change.Entry)
+}

@@ -1,0 +1,147 @@
+package payments
+
+import (
+	"cmp"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+
+	"tollgate/internal/conf"
+	"tollgate/internal/money"
+	"tollgate/internal/problem"
+	"tollgate/router"
+)
+
+// A PayRequest asks for a payment or a top-up.
+type PayRequest struct {
+	OrderNo      string            `json:"order_no"`
+	Amount       int64             `json:"amount"`
+	Currency     string            `json:"currency"`
+	Method       string            `json:"method"`
+	Description  string            `json:"description,omitempty"`
+	Metadata     map[string]string `json:"metadata,omitempty"`
+	ExpiresIn    *int64            `json:"expires_in,omitzero"`
+	ReturnURL    string            `json:"return_url,omitempty"`
+	PaymentToken string            `json:"payment_token,omitempty"`
+}
+
+// A RefundRequest asks for some of a payment back.
+type RefundRequest struct {
+	Amount int64 `json:"amount"`
+}
+
+// A TransferRequest moves wallet money to another user.
+type TransferRequest struct {
+	ToUser   string `json:"to_user"`
+	Amount   int64  `json:"amount"`
+	Currency string `json:"currency"`
+}
+
+// A HoldRequest is a try.
+type HoldRequest struct {
+	Amount    int64  `json:"amount"`
+	Currency  string `json:"currency"`
+	ExpiresIn *int64 `json:"expires_in"`
+}
+
+// A ConfirmRequest confirms a hold: all of it, unless it gives an amount.
+type ConfirmRequest struct {
+	Amount OptionalAmount `json:"amount"`
+}
+
+// An OptionalAmount tells null from absent. A caller whose arithmetic gave null must not be taken to mean "all".
+type OptionalAmount struct {
+	Given bool
+	Value int64
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (a *OptionalAmount) UnmarshalJSON(text []byte) error {
+	a.Given = true
+	return json.Unmarshal(text, &a.Value)
+}
+
+func (r *PayRequest) check() error {
+	const maxMetadata = 50
+	err := cmp.Or(
+		CheckOrderNo(r.OrderNo), CheckMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxExpiry),
+		require(conf.IsName(r.Method), "method must name a way to pay, like card or balance"),
+		checkText("description", r.Description, 1000), checkText("payment_token", r.PaymentToken, 2048),
+		checkText("return_url", r.ReturnURL, 2048), checkReturnURL(r.ReturnURL),
+		require(len(r.Metadata) <= maxMetadata, "metadata may have up to %d keys", maxMetadata),
+	)
+	for key, value := range r.Metadata {
+		err = cmp.Or(err, checkText("each key of metadata", key, 64), checkText("each value of metadata", value, 500))
+	}
+	return err
+}
+
+func (r *TransferRequest) check(from string) error {
+	return cmp.Or(
+		require(router.ValidUser([]byte(r.ToUser)), "to_user must be %s", router.UserRule),
+		require(r.ToUser != from, "to_user must be another user"),
+		CheckMoney(r.Amount, r.Currency),
+	)
+}
+
+func require(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return problem.InvalidRequest.New(format, args...)
+}
+
+// CheckMoney refuses an amount or a currency that no call may have.
+func CheckMoney(amount int64, currency string) error {
+	return cmp.Or(checkAmount(amount), require(money.IsCurrency(currency), "currency must be an ISO 4217 code in capitals, like USD"))
+}
+
+func checkAmount(amount int64) error {
+	return require(amount >= 1 && amount <= money.MaxAmount, "amount must be a whole number of minor units, from 1 to 10^15")
+}
+
+// CheckOrderNo refuses what cannot be an order's number.
+func CheckOrderNo(orderNo string) error { return CheckLabel("order_no", orderNo) }
+
+// CheckLabel refuses a caller's own name for something, unless it is one short line.
+func CheckLabel(field, label string) error {
+	const longest = 128
+	if label == "" || !utf8.ValidString(label) || utf8.RuneCountInString(label) > longest || strings.ContainsFunc(label, unicode.IsControl) {
+		return problem.InvalidRequest.New("%s must be 1 to %d characters, none a control character", field, longest)
+	}
+	return nil
+}
+
+// checkText refuses NUL, which PostgreSQL cannot store.
+func checkText(field, text string, longest int) error {
+	if utf8.RuneCountInString(text) > longest || strings.IndexByte(text, 0) >= 0 {
+		return problem.InvalidRequest.New("%s may have up to %d characters, and no NUL", field, longest)
+	}
+	return nil
+}
+
+func checkReturnURL(text string) error {
+	if text == "" {
+		return nil
+	}
+	u, err := url.Parse(text)
+	return require(err == nil && u.Host != "" && u.Scheme != "" && u.Scheme != "javascript", "return_url must be a whole URL, like https://shop.example/done")
+}
+
+func checkExpiry(seconds *int64, longest time.Duration) error {
+	if most := int64(longest.Seconds()); seconds != nil && (*seconds < 1 || *seconds > most) {
+		return problem.InvalidRequest.New("expires_in must be 1 to %d seconds", most)
+	}
+	return nil
+}
+
+func lifetime(seconds *int64, otherwise time.Duration) time.Duration {
+	if seconds == nil {
+		return otherwise
+	}
+	return time.Duration(*seconds) * time.Second
+}

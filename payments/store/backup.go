@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+var errNotSQLite = errors.New("this cell is on PostgreSQL; use its own tools, such as pg_dump or pg_basebackup")
+
+// Backup copies a cell's SQLite database, as of one moment, to a new file. The cell may be running.
+func Backup(ctx context.Context, address, cell, to string) error {
+	if IsPostgres(address) {
+		return errNotSQLite
+	}
+	if err := refuseExisting(to); err != nil {
+		return err
+	}
+	db, err := sql.Open("sqlite", sqliteURI(address))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := identify(ctx, db, cell); err != nil {
+		return fmt.Errorf("%s: %w", address, err)
+	}
+	// The copy gets its name only once it is whole and on disk.
+	partial, err := os.CreateTemp(filepath.Dir(to), filepath.Base(to)+".partial-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(partial.Name())
+	defer partial.Close()
+	if _, err := db.ExecContext(ctx, "VACUUM INTO $1", partial.Name()); err != nil {
+		return fmt.Errorf("copy to %s: %w", to, err)
+	}
+	if err := partial.Sync(); err != nil {
+		return err
+	}
+	if err := os.Rename(partial.Name(), to); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// Restore makes a backup a stopped cell's SQLite database. It overwrites nothing.
+func Restore(ctx context.Context, from, cell, address string) error {
+	if IsPostgres(address) {
+		return errNotSQLite
+	}
+	lock, err := lockSQLite(address)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// SQLite would play an old log into the restored file.
+	if err := refuseExisting(address, address+"-wal", address+"-shm"); err != nil {
+		return err
+	}
+	return Backup(ctx, from, cell, address)
+}
+
+func refuseExisting(paths ...string) (err error) {
+	for _, path := range paths {
+		if _, statErr := os.Lstat(path); !errors.Is(statErr, fs.ErrNotExist) {
+			err = errors.Join(err, statErr, fmt.Errorf("%s exists; move it away first", path))
+		}
+	}
+	return err
+}

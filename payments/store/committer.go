@@ -1,0 +1,194 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"time"
+)
+
+const (
+	maxBatch = 512
+	maxQueue = 16384
+	// maxWait is how long a command may queue. Later than this, its caller has probably given up.
+	maxWait = 10 * time.Second
+	// maxLoadRounds bounds how many times rows read can lead to more being wanted.
+	maxLoadRounds = 3
+)
+
+// The errors of Do that are not a command's own. After any but ErrUnknown, nothing has been written.
+var (
+	ErrBusy        = errors.New("too many commands are waiting for the database")
+	ErrNotOwner    = errors.New("this cell does not own the partition")
+	ErrFull        = errors.New("the database's disk is full")
+	ErrUnavailable = errors.New("the database cannot be written")
+	ErrUnknown     = errors.New("the commit may or may not have happened")
+
+	// errRejected means that the database would not take a row, which is one command's fault.
+	errRejected = fmt.Errorf("%w: it rejected a row", ErrUnavailable)
+)
+
+// A Command is one all-or-nothing change to the books.
+//
+// Its functions run on the committer, and may run again if the batch is retried.
+// So they must be quick, and have no effect but on the Tx and on their own results.
+type Command struct {
+	Partitions []int
+	// Want, if set, names the rows that Apply will need, so that a whole batch's are read together.
+	// It is called again while what it has read leads it to want more.
+	Want func(*Tx)
+	// Apply decides. If it fails, its changes are taken back and the rest of the batch goes on.
+	Apply func(*Tx) error
+
+	unowned bool // It may touch partitions that this cell does not own.
+	queued  time.Time
+	result  error
+	done    chan struct{}
+}
+
+// Do runs a command with whatever others are waiting, and returns once the batch is on disk.
+// Even a refusal waits for that, since it may rest on an earlier command of the same batch.
+func (s *Store) Do(c *Command) error {
+	c.queued, c.done = time.Now(), make(chan struct{})
+	if err := s.enqueue(c); err != nil {
+		return err
+	}
+	<-c.done
+	return c.result
+}
+
+func (s *Store) enqueue(c *Command) error {
+	s.closing.RLock()
+	defer s.closing.RUnlock()
+	if s.closed {
+		return fmt.Errorf("%w: it is closed", ErrUnavailable)
+	}
+	select {
+	case s.queue <- c:
+		return nil
+	default:
+		return ErrBusy
+	}
+}
+
+// commitBatches is the committer. A batch is whatever queued during the last commit, so an idle cell adds no wait.
+func (s *Store) commitBatches() {
+	defer close(s.stopped)
+	for first := range s.queue {
+		runtime.Gosched() // Callers that the last commit woke may be about to queue again.
+		batch := []*Command{first}
+		for len(batch) < maxBatch && len(s.queue) > 0 {
+			batch = append(batch, <-s.queue)
+		}
+		began := time.Now()
+		s.commit(slices.DeleteFunc(slices.Clone(batch), func(c *Command) bool {
+			c.result = ErrBusy
+			return began.Sub(c.queued) > maxWait
+		}))
+		s.meters.commitTime.UpdateDuration(began)
+		s.meters.commands.Add(len(batch))
+		for _, c := range batch {
+			close(c.done)
+		}
+	}
+}
+
+// commit sets each command's result.
+func (s *Store) commit(batch []*Command) {
+	if len(batch) == 0 {
+		return
+	}
+	err := s.attempt(batch)
+	if errors.Is(err, errRejected) && len(batch) > 1 {
+		s.commit(batch[:len(batch)/2])
+		s.commit(batch[len(batch)/2:])
+		return
+	}
+	if errors.Is(err, ErrUnavailable) { // Often only a connection that died while idle, or a lock since freed.
+		err = s.attempt(batch)
+	}
+	if err == nil {
+		s.trouble.Store(nil)
+		return
+	}
+	s.trouble.Store(&err)
+	s.meters.failures.Inc()
+	s.complaints.Do(func() { s.log.Error("a commit failed", "commands", len(batch), "error", err) })
+	for _, c := range batch {
+		c.result = err
+	}
+}
+
+func (s *Store) attempt(batch []*Command) error {
+	defer s.writer.rollback()
+	tx := newTx(s, len(batch))
+	if err := tx.begin(batch); err != nil {
+		return err
+	}
+	for _, c := range batch {
+		if c.result = tx.apply(c); tx.err != nil {
+			return tx.err
+		}
+	}
+	writes, err := tx.writes()
+	if err != nil {
+		return fmt.Errorf("%w: %w", errRejected, err)
+	}
+	if err := s.writer.commit(writes); err != nil {
+		return err
+	}
+	s.announce(tx)
+	return nil
+}
+
+// begin locks the batch's partitions, in ascending order, and reads what its commands want.
+func (tx *Tx) begin(batch []*Command) error {
+	var numbers []int
+	for _, c := range batch {
+		numbers = append(numbers, c.Partitions...)
+	}
+	slices.Sort(numbers)
+	wanted := func() []load {
+		for _, c := range batch {
+			if c.Want != nil && tx.store.writer.distant() {
+				c.Want(tx)
+			}
+		}
+		return tx.loads()
+	}
+	tx.err = tx.store.writer.begin(slices.Compact(numbers), wanted(), func(values []any) error {
+		p, err := partitionTable.decode(values)
+		if err == nil {
+			tx.locked[p.Number] = &lockedPartition{*p, *p}
+		}
+		return err
+	})
+	for range maxLoadRounds {
+		loads := wanted()
+		if len(loads) == 0 {
+			break
+		}
+		tx.read(loads)
+	}
+	return tx.err
+}
+
+func (tx *Tx) apply(c *Command) (err error) {
+	for _, number := range c.Partitions {
+		if p := tx.locked[number]; p == nil || p.is.Owner != tx.store.cell && !c.unowned {
+			return fmt.Errorf("%w %d", ErrNotOwner, number)
+		}
+	}
+	tx.command, tx.undo = c, tx.undo[:0]
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a command panicked: %v\n%s", cause, debug.Stack())
+		}
+		if err != nil {
+			tx.rewind(0)
+		}
+	}()
+	return c.Apply(tx)
+}

@@ -1,0 +1,183 @@
+-- One schema for both databases. {text}, {blob}, {keyed} and {busy} are filled in by dialect.
+-- Times are Unix milliseconds and amounts are minor units. Every row belongs to one partition.
+
+CREATE TABLE cell (
+    name       {text} NOT NULL,
+    -- The oldest schema version whose programs may write. A migration that they could not honour raises it.
+    min_writer BIGINT NOT NULL
+);
+INSERT INTO cell VALUES ('', 1);
+
+-- Every write locks the rows of its partitions first.
+CREATE TABLE partitions (
+    partition BIGINT NOT NULL PRIMARY KEY,
+    owner     {text} NOT NULL,
+    epoch     BIGINT NOT NULL,
+    seq       BIGINT NOT NULL -- Of its latest journal record.
+) {busy};
+WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 256)
+INSERT INTO partitions SELECT n, '', 0, 0 FROM numbers;
+
+-- The append-only history: each event, ledger entry and operator's action.
+CREATE TABLE journal (
+    id         {text} NOT NULL PRIMARY KEY,
+    partition  BIGINT NOT NULL,
+    seq        BIGINT NOT NULL,
+    at         BIGINT NOT NULL,
+    type       {text} NOT NULL,
+    merchant   {text} NOT NULL,
+    user_id    {text} NOT NULL,
+    object_id  {text} NOT NULL,
+    object     {text} NOT NULL, -- JSON: the object as it then stood.
+    operator   {text} NOT NULL,
+    request_id {text} NOT NULL,
+    currency   {text} NOT NULL,
+    legs       {text} NOT NULL, -- JSON: the amount for each account. They sum to zero.
+    available  BIGINT NOT NULL, -- If a leg is the user's wallet: its balance afterwards,
+    held       BIGINT NOT NULL,
+    previous   BIGINT NOT NULL  -- and the seq of its entry before, which spares an index.
+);
+CREATE UNIQUE INDEX journal_position ON journal (partition, seq);
+CREATE INDEX journal_operators ON journal (id) WHERE operator <> '';
+
+CREATE TABLE idempotency_keys (
+    digest      {text} NOT NULL PRIMARY KEY, -- Of merchant, user and key.
+    partition   BIGINT NOT NULL,
+    fingerprint {text} NOT NULL,             -- Of the call's content.
+    object_id   {text} NOT NULL,
+    refusal     {text} NOT NULL              -- JSON, if the call was refused.
+) {keyed};
+
+CREATE TABLE accounts (
+    slice     {text} NOT NULL PRIMARY KEY,
+    partition BIGINT NOT NULL,
+    account   {text} NOT NULL,
+    currency  {text} NOT NULL,
+    balance   BIGINT NOT NULL
+) {keyed} {busy};
+
+CREATE TABLE wallets (
+    merchant   {text} NOT NULL,
+    user_id    {text} NOT NULL,
+    partition  BIGINT NOT NULL,
+    state      {text} NOT NULL,
+    balances   {text} NOT NULL, -- JSON.
+    last_entry BIGINT NOT NULL,
+    PRIMARY KEY (merchant, user_id)
+) {keyed} {busy};
+
+CREATE TABLE payments (
+    id            {text} NOT NULL PRIMARY KEY,
+    partition     BIGINT NOT NULL,
+    merchant      {text} NOT NULL,
+    user_id       {text} NOT NULL,
+    order_no      {text} NOT NULL,
+    purpose       {text} NOT NULL,
+    amount        BIGINT NOT NULL,
+    currency      {text} NOT NULL,
+    method        {text} NOT NULL,
+    description   {text} NOT NULL,
+    metadata      {text} NOT NULL, -- JSON.
+    return_url    {text} NOT NULL,
+    created_at    BIGINT NOT NULL,
+    expires_at    BIGINT NOT NULL,
+    status        {text} NOT NULL,
+    reason        {text} NOT NULL,
+    attempts      {text} NOT NULL, -- JSON.
+    next_action   {text} NOT NULL, -- JSON.
+    payment_token {text} NOT NULL,
+    closing       BIGINT NOT NULL,
+    refunded      BIGINT NOT NULL,
+    refunding     BIGINT NOT NULL,
+    version       BIGINT NOT NULL,
+    updated_at    BIGINT NOT NULL,
+    due_at        BIGINT NOT NULL, -- When to ask the channel next; 0 for never.
+    polls         BIGINT NOT NULL
+);
+CREATE INDEX payments_by_order ON payments (merchant, order_no, user_id);
+CREATE INDEX payments_by_user ON payments (merchant, user_id, id);
+CREATE INDEX payments_by_merchant ON payments (merchant, id);
+CREATE INDEX payments_due ON payments (due_at) WHERE due_at > 0;
+
+CREATE TABLE refunds (
+    id         {text} NOT NULL PRIMARY KEY,
+    partition  BIGINT NOT NULL,
+    payment_id {text} NOT NULL,
+    merchant   {text} NOT NULL,
+    user_id    {text} NOT NULL,
+    amount     BIGINT NOT NULL,
+    currency   {text} NOT NULL,
+    attempt    BIGINT NOT NULL,
+    surplus    BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    status     {text} NOT NULL,
+    reason     {text} NOT NULL,
+    channel_id {text} NOT NULL,
+    version    BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    due_at     BIGINT NOT NULL,
+    polls      BIGINT NOT NULL
+);
+CREATE INDEX refunds_by_payment ON refunds (payment_id, id);
+CREATE INDEX refunds_due ON refunds (due_at) WHERE due_at > 0;
+
+CREATE TABLE holds (
+    merchant   {text} NOT NULL,
+    user_id    {text} NOT NULL,
+    name       {text} NOT NULL,
+    partition  BIGINT NOT NULL,
+    id         {text} NOT NULL,
+    created_at BIGINT NOT NULL,
+    amount     BIGINT NOT NULL,
+    currency   {text} NOT NULL,
+    expires_at BIGINT NOT NULL,
+    status     {text} NOT NULL,
+    confirmed  BIGINT NOT NULL,
+    reason     {text} NOT NULL,
+    version    BIGINT NOT NULL,
+    PRIMARY KEY (merchant, user_id, name)
+);
+CREATE INDEX holds_due ON holds (expires_at) WHERE status = 'held';
+
+CREATE TABLE transfers (
+    id         {text} NOT NULL PRIMARY KEY,
+    partition  BIGINT NOT NULL,
+    merchant   {text} NOT NULL,
+    user_id    {text} NOT NULL,
+    to_user    {text} NOT NULL,
+    amount     BIGINT NOT NULL,
+    currency   {text} NOT NULL,
+    created_at BIGINT NOT NULL
+) {keyed};
+
+-- Every message to and from a channel.
+CREATE TABLE exchanges (
+    id         {text} NOT NULL PRIMARY KEY,
+    partition  BIGINT NOT NULL,
+    at         BIGINT NOT NULL,
+    payment_id {text} NOT NULL,
+    reference  {text} NOT NULL,
+    channel    {text} NOT NULL,
+    source     {text} NOT NULL,
+    outcome    {text} NOT NULL,
+    mismatch   {text} NOT NULL, -- Why it fits none of our records. Such a row is never pruned.
+    sent       {blob} NOT NULL,
+    received   {blob} NOT NULL
+);
+CREATE INDEX exchanges_by_payment ON exchanges (payment_id);
+CREATE INDEX exchanges_unmatched ON exchanges (id) WHERE mismatch <> '';
+
+-- The outbox: one row for each event and webhook endpoint.
+CREATE TABLE deliveries (
+    id        {text} NOT NULL PRIMARY KEY,
+    partition BIGINT NOT NULL,
+    event_id  {text} NOT NULL,
+    merchant  {text} NOT NULL,
+    endpoint  {text} NOT NULL,
+    state     {text} NOT NULL,
+    attempts  BIGINT NOT NULL,
+    result    {text} NOT NULL,
+    due_at    BIGINT NOT NULL
+) {keyed};
+CREATE INDEX deliveries_due ON deliveries (merchant, endpoint, due_at) WHERE due_at > 0;
+CREATE INDEX deliveries_dead ON deliveries (merchant, id) WHERE state = 'dead';

@@ -1,0 +1,262 @@
+package store
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tollgate/internal/clock"
+	"tollgate/internal/id"
+	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
+)
+
+// last sorts after every id.
+const last = "~"
+
+// A Page is the part of a newest-first list that comes after an id, or its start if Before is empty.
+type Page struct {
+	Before string
+	Limit  int
+}
+
+func (p Page) before() string { return cmp.Or(p.Before, last) }
+
+// Partitions returns all the partitions' rows, in order.
+func (r *Reader) Partitions() ([]*Partition, error) {
+	return list(r, partitionTable, "partition >= 0 ORDER BY partition")
+}
+
+// Owns reports whether a partition is this cell's.
+func (r *Reader) Owns(partition int) (bool, error) {
+	p, err := one(r, partitionTable, "partition = $1", partition)
+	return p != nil && p.Owner == r.cell, err
+}
+
+// Owned returns the rows of this cell's partitions, in order.
+func (r *Reader) Owned() ([]*Partition, error) {
+	return list(r, partitionTable, "partition >= 0 AND owner = $1 ORDER BY partition", r.cell)
+}
+
+// Payment returns a payment, or nil.
+func (r *Reader) Payment(id string) (*lifecycle.Payment, error) {
+	return one(r, paymentTable, "id = $1", id)
+}
+
+// Payments lists a merchant's payments: of one user and of one order number, where those are not empty.
+func (r *Reader) Payments(merchant, user, orderNo string, page Page) ([]*lifecycle.Payment, error) {
+	args := []any{merchant, page.before(), page.Limit}
+	condition := "merchant = $1 AND id < $2"
+	if orderNo != "" { // Hiding the id from the planner keeps it on the order's index.
+		args, condition = append(args, orderNo), "merchant = $1 AND id || '' < $2 AND order_no = $4"
+	}
+	if user != "" {
+		args = append(args, user)
+		condition += " AND user_id = $" + strconv.Itoa(len(args))
+	}
+	if orderNo != "" {
+		return list(r, paymentTable, condition+" ORDER BY id || '' DESC LIMIT $3", args...)
+	}
+	return list(r, paymentTable, condition+" ORDER BY id DESC LIMIT $3", args...)
+}
+
+// Refund returns a refund, or nil.
+func (r *Reader) Refund(id string) (*lifecycle.Refund, error) {
+	return one(r, refundTable, "id = $1", id)
+}
+
+// Refunds lists a payment's refunds.
+func (r *Reader) Refunds(paymentID string, page Page) ([]*lifecycle.Refund, error) {
+	return list(r, refundTable, "payment_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3", paymentID, page.before(), page.Limit)
+}
+
+// Transfer returns a transfer, or nil.
+func (r *Reader) Transfer(id string) (*ledger.Transfer, error) {
+	return one(r, transferTable, "id = $1", id)
+}
+
+// Hold returns a hold, or nil.
+func (r *Reader) Hold(merchant, user, name string) (*ledger.Hold, error) {
+	return one(r, holdTable, "merchant = $1 AND user_id = $2 AND name = $3", merchant, user, name)
+}
+
+// Wallet returns a wallet, or nil if it has never been used.
+func (r *Reader) Wallet(merchant, user string) (*ledger.Wallet, error) {
+	return one(r, walletTable, "merchant = $1 AND user_id = $2", merchant, user)
+}
+
+// Statement returns a wallet's entries, newest first, from the one at a position in the journal.
+func (r *Reader) Statement(w *ledger.Wallet, from int64, limit int) ([]*Record, error) {
+	return list(r, journalTable, `partition = $1 AND merchant = $2 AND user_id = $3 AND seq IN (
+		WITH RECURSIVE chain(seq, n) AS (
+			SELECT CAST($4 AS BIGINT), 1
+			UNION ALL
+			SELECT j.previous, n + 1 FROM chain JOIN journal j ON j.partition = $1 AND j.seq = chain.seq WHERE n < $5
+		) SELECT seq FROM chain
+	) ORDER BY seq DESC`, w.Partition, w.Merchant, w.User, from, limit)
+}
+
+// Slices returns every slice of an account.
+func (r *Reader) Slices(account ledger.Account) ([]*ledger.Slice, error) {
+	return list(r, sliceTable, "slice > $1 AND slice < $2", string(account)+"/", string(account)+"/"+last)
+}
+
+const isEvent = "type NOT LIKE '" + ActionPrefix + "%'"
+
+// Events returns a merchant's events in a stretch of one partition's journal: after one position, up to another.
+// If user is not empty, it returns only that user's.
+func (r *Reader) Events(merchant, user string, partition int, after, upTo int64, limit int) ([]*Record, error) {
+	return list(r, journalTable, "partition = $1 AND seq > $2 AND seq <= $3 AND merchant = $4 AND $5 IN (user_id, '') AND "+
+		isEvent+" ORDER BY seq LIMIT $6", partition, after, upTo, merchant, user, limit)
+}
+
+// Event returns one of a merchant's events, as a list that may be empty.
+func (r *Reader) Event(merchant, id string) ([]*Record, error) {
+	return list(r, journalTable, "id = $1 AND merchant = $2 AND "+isEvent, id, merchant)
+}
+
+// EventsBetween returns a merchant's events, oldest first, with ids after one text and before another.
+func (r *Reader) EventsBetween(merchant, after, before string, limit int) ([]*Record, error) {
+	return list(r, journalTable, "id > $1 AND id < $2 AND merchant = $3 AND "+isEvent+" ORDER BY id LIMIT $4", after, before, merchant, limit)
+}
+
+// EventsOf returns the events that these deliveries carry, each once, in any order.
+func (r *Reader) EventsOf(deliveries []*Delivery) (records []*Record, err error) {
+	var ids []string
+	for _, delivery := range deliveries {
+		ids = append(ids, delivery.EventID)
+	}
+	slices.Sort(ids)
+	for ids = slices.Compact(ids); len(ids) > 0; {
+		size := 1 // A few sizes of statement serve every count.
+		for size*4 <= min(len(ids), 64) {
+			size *= 4
+		}
+		args, marks := make([]any, size), make([]string, size)
+		for i := range size {
+			args[i], marks[i] = ids[i], "$"+strconv.Itoa(i+1)
+		}
+		some, err := list(r, journalTable, "id IN ("+strings.Join(marks, ", ")+")", args...)
+		if err != nil {
+			return nil, err
+		}
+		records, ids = append(records, some...), ids[size:]
+	}
+	return records, nil
+}
+
+// Actions lists what operators have done.
+func (r *Reader) Actions(page Page) ([]*Record, error) {
+	return list(r, journalTable, "operator <> '' AND id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
+}
+
+// Exchanges lists the messages about a payment and its refunds.
+func (r *Reader) Exchanges(paymentID string, page Page) ([]*Exchange, error) {
+	return list(r, exchangeTable, "payment_id = $1 AND id || '' < $2 ORDER BY id || '' DESC LIMIT $3", paymentID, page.before(), page.Limit)
+}
+
+// Unmatched lists the messages that fit none of our records.
+func (r *Reader) Unmatched(page Page) ([]*Exchange, error) {
+	return list(r, exchangeTable, "mismatch <> '' AND id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
+}
+
+// DeadLetters lists a merchant's webhooks whose retries have run out.
+func (r *Reader) DeadLetters(merchant string, page Page) ([]*Delivery, error) {
+	return list(r, deliveryTable, "state = 'dead' AND merchant = $1 AND id < $2 ORDER BY id DESC LIMIT $3", merchant, page.before(), page.Limit)
+}
+
+const dueFirst = "due_at > 0 AND due_at <= $1 ORDER BY due_at LIMIT $2"
+
+// DuePayments returns payments whose channel is to be asked about them.
+func (r *Reader) DuePayments(now clock.Time, limit int) ([]*lifecycle.Payment, error) {
+	return list(r, paymentTable, dueFirst, int64(now), limit)
+}
+
+// DueRefunds is DuePayments for refunds.
+func (r *Reader) DueRefunds(now clock.Time, limit int) ([]*lifecycle.Refund, error) {
+	return list(r, refundTable, dueFirst, int64(now), limit)
+}
+
+// DueDeliveries returns an endpoint's webhooks that are to be sent.
+func (r *Reader) DueDeliveries(merchant, endpoint string, now clock.Time, limit int) ([]*Delivery, error) {
+	return list(r, deliveryTable, "merchant = $3 AND endpoint = $4 AND "+dueFirst, int64(now), limit, merchant, endpoint)
+}
+
+// OverdueHolds returns holds that have expired and are still held.
+func (r *Reader) OverdueHolds(now clock.Time, limit int) ([]*ledger.Hold, error) {
+	return list(r, holdTable, "status = 'held' AND expires_at <= $1 ORDER BY expires_at LIMIT $2", int64(now), limit)
+}
+
+// A Scan reads whole tables, for a range of partitions. It is for a Snapshot.
+type Scan struct {
+	*Reader
+	First, Last int
+}
+
+const inRange = "partition BETWEEN $1 AND $2"
+
+// Journal yields the records in order.
+func (s Scan) Journal() iter.Seq2[*Record, error] {
+	return scan(s.Reader, journalTable, inRange+" ORDER BY partition, seq", s.First, s.Last)
+}
+
+// AllPayments yields the payments.
+func (s Scan) AllPayments() iter.Seq2[*lifecycle.Payment, error] {
+	return scan(s.Reader, paymentTable, inRange, s.First, s.Last)
+}
+
+// AllRefunds yields the refunds.
+func (s Scan) AllRefunds() iter.Seq2[*lifecycle.Refund, error] {
+	return scan(s.Reader, refundTable, inRange, s.First, s.Last)
+}
+
+// AllHolds yields the holds.
+func (s Scan) AllHolds() iter.Seq2[*ledger.Hold, error] {
+	return scan(s.Reader, holdTable, inRange, s.First, s.Last)
+}
+
+// AllWallets yields the wallets.
+func (s Scan) AllWallets() iter.Seq2[*ledger.Wallet, error] {
+	return scan(s.Reader, walletTable, inRange, s.First, s.Last)
+}
+
+// AllSlices yields the slices of other accounts.
+func (s Scan) AllSlices() iter.Seq2[*ledger.Slice, error] {
+	return scan(s.Reader, sliceTable, inRange, s.First, s.Last)
+}
+
+// AllTransfers yields the transfers of every partition, since any may end in this range.
+func (s Scan) AllTransfers() iter.Seq2[*ledger.Transfer, error] {
+	return scan(s.Reader, transferTable, "partition >= 0")
+}
+
+// pruneAtOnce keeps a pruning short, since payments wait behind it.
+const pruneAtOnce = 500
+
+// Prune deletes some finished deliveries and matched exchanges made before those times, and reports whether
+// it found any. The partition, one of this cell's, is locked only so that instances take turns.
+func (s *Store) Prune(partition int, deliveriesBefore, exchangesBefore clock.Time) (found bool, err error) {
+	for _, old := range []struct{ table, condition, before string }{
+		{"deliveries", "due_at = 0", id.Delivery.First(deliveriesBefore)},
+		{"exchanges", "mismatch = ''", id.Exchange.First(exchangesBefore)},
+	} {
+		var first, last any
+		where := " FROM " + old.table + " WHERE " + old.condition
+		err := s.each(func(values []any) error {
+			first, last = cmp.Or(first, values[0]), values[0]
+			return nil
+		}, "SELECT id"+where+" AND id < $1 ORDER BY id LIMIT $2", old.before, pruneAtOnce)
+		if err == nil && first != nil {
+			found, err = true, s.Do(&Command{Partitions: []int{partition}, Apply: func(tx *Tx) error {
+				tx.exec("DELETE"+where+" AND id BETWEEN $1 AND $2", first, last)
+				return nil
+			}})
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"tollgate/internal/clock"
+	"tollgate/internal/problem"
+	"tollgate/payments/ledger"
+)
+
+// A Partition is one whole set of books, and the row that is locked to write them.
+type Partition struct {
+	Number int
+	Owner  string // The cell that may write it; empty until one is given it.
+	Epoch  int64  // Rises with each change of owner.
+	Seq    int64  // Of its latest journal record.
+}
+
+// A Record is one line of a partition's journal.
+type Record struct {
+	ID        string
+	Partition int
+	Seq       int64 // From 1, with no gaps.
+	At        clock.Time
+	Type      string
+	Merchant  string
+	User      string
+	ObjectID  string
+	Object    string // JSON.
+	Operator  string
+	RequestID string
+	Entry     ledger.Entry
+	// If the entry touches the user's wallet: the balance after it, and the Seq of the wallet's entry before.
+	Available, Held, Previous int64
+}
+
+// ActionPrefix starts the Type of a record of what an operator did. Every other record is an event.
+const ActionPrefix = "operator."
+
+// A Receipt is what was done under an idempotency key: an object made, or a refusal.
+type Receipt struct {
+	Digest      string
+	Partition   int
+	Fingerprint string
+	ObjectID    string
+	Refusal     *problem.Problem
+}
+
+// An Exchange is one message to a channel with its answer, or one callback.
+type Exchange struct {
+	ID             string
+	Partition      int
+	At             clock.Time
+	PaymentID      string
+	Reference      string
+	Channel        string
+	Source         string
+	Outcome        string
+	Mismatch       string
+	Sent, Received []byte
+}
+
+// A DeliveryState is where a webhook stands.
+type DeliveryState string
+
+// The states.
+const (
+	Pending   DeliveryState = "pending"
+	Delivered DeliveryState = "delivered"
+	Dead      DeliveryState = "dead"   // Its retries have run out.
+	Resent    DeliveryState = "resent" // It was dead, and another has taken its place.
+)
+
+// A Delivery is one event on its way to one endpoint.
+type Delivery struct {
+	ID        string        `json:"id"`
+	Partition int           `json:"-"`
+	EventID   string        `json:"event_id"`
+	Merchant  string        `json:"merchant"`
+	Endpoint  string        `json:"endpoint"`
+	State     DeliveryState `json:"state"`
+	Attempts  int           `json:"attempts"`
+	Result    string        `json:"last_result"`
+	DueAt     clock.Time    `json:"due_at,omitzero"`
+}
+
+// An order names its live or paid payment.
+type order struct{ merchant, orderNo, user, paymentID string }

@@ -1,0 +1,239 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/pressly/goose/v3"
+	"golang.org/x/sys/unix"
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+)
+
+var sqliteWords = strings.NewReplacer("{text}", "TEXT", "{blob}", "BLOB", "{keyed}", "WITHOUT ROWID", "{busy}", "")
+
+func sqliteURI(path string, pragmas ...string) string {
+	query := url.Values{"mode": {"rw"}, "_pragma": append([]string{"busy_timeout(5000)"}, pragmas...)}
+	return "file:" + (&url.URL{Path: path}).EscapedPath() + "?" + query.Encode()
+}
+
+// sqliteWriter uses the driver's connection directly: through database/sql, a row costs half as much again.
+type sqliteWriter struct {
+	conn       driver.Conn
+	lock       *os.File
+	statements map[any]driver.Stmt // By their text, or by what they do to which table.
+	args       []driver.NamedValue
+	open       bool
+}
+
+// lockSQLite takes the lock that a cell holds on its file while it runs.
+func lockSQLite(path string) (*os.File, error) {
+	lock, err := os.OpenFile(path+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		return nil, errors.Join(fmt.Errorf("another process is serving %s; only PostgreSQL can have several instances", path), lock.Close())
+	}
+	return lock, nil
+}
+
+func openSQLite(ctx context.Context, path, cell string) (writer, error) {
+	lock, err := lockSQLite(path)
+	if err != nil {
+		return nil, err
+	}
+	uri := sqliteURI(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "cache_size(-65536)", "wal_autocheckpoint(16000)")
+	w := &sqliteWriter{lock: lock, statements: map[any]driver.Stmt{}}
+	if err = prepareSQLite(ctx, path, uri, cell); err == nil {
+		w.conn, err = new(sqlite.Driver).Open(uri)
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return w, nil
+}
+
+func prepareSQLite(ctx context.Context, path, uri, cell string) error {
+	// SQLite would let anyone read it. Only a new file is opened: closing one drops the process's locks on it.
+	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close()
+	}
+	db, err := sql.Open("sqlite", uri)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := migrate(ctx, db, goose.DialectSQLite3, sqliteWords); err != nil {
+		return err
+	}
+	return adopt(ctx, db, cell)
+}
+
+func (w *sqliteWriter) distant() bool { return false }
+
+func (w *sqliteWriter) prepared(key any, text func() string) (stmt driver.Stmt, err error) {
+	if stmt = w.statements[key]; stmt == nil {
+		if stmt, err = w.conn.Prepare(text()); err == nil {
+			w.statements[key] = stmt
+		}
+	}
+	return stmt, err
+}
+
+func (w *sqliteWriter) bind(values ...[]any) []driver.NamedValue {
+	w.args = w.args[:0]
+	for _, part := range values {
+		for _, value := range part {
+			w.args = append(w.args, driver.NamedValue{Ordinal: len(w.args) + 1, Value: value})
+		}
+	}
+	return w.args
+}
+
+func (w *sqliteWriter) exec(text string, args ...any) error {
+	stmt, err := w.prepared(text, func() string { return text })
+	if err == nil {
+		_, err = stmt.(driver.StmtExecContext).ExecContext(context.Background(), w.bind(args))
+	}
+	return err
+}
+
+func (w *sqliteWriter) query(stmt driver.Stmt, args []any, width int, found func([]any) error) error {
+	rows, err := stmt.(driver.StmtQueryContext).QueryContext(context.Background(), w.bind(args))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for row, values := make([]driver.Value, width), make([]any, width); err == nil; {
+		if err = rows.Next(row); err == nil {
+			for i := range row {
+				values[i] = row[i]
+			}
+			err = found(values)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// begin needs no lock on the partitions: the one writer has the whole file.
+func (w *sqliteWriter) begin(partitions []int, _ []load, found func([]any) error) error {
+	if err := w.exec("BEGIN IMMEDIATE"); err != nil {
+		return sqliteFailure(err, ErrUnavailable)
+	}
+	if w.open = true; len(partitions) == 0 {
+		return nil
+	}
+	stmt, err := w.prepared("partitions", func() string {
+		return "SELECT " + partitionTable.list() + " FROM partitions WHERE partition BETWEEN ? AND ?"
+	})
+	if err == nil {
+		err = w.query(stmt, []any{int64(partitions[0]), int64(partitions[len(partitions)-1])}, len(partitionTable.columns), found)
+	}
+	return sqliteFailure(err, ErrUnavailable)
+}
+
+func (w *sqliteWriter) read(loads []load) error {
+	for _, l := range loads {
+		s := l.shape
+		stmt, err := w.prepared(s, func() string { return "SELECT " + s.list() + " FROM " + s.name + sqliteWhere(s) + s.filter })
+		for _, key := range l.keys {
+			if err == nil {
+				err = w.query(stmt, []any{key[0], key[1], key[2]}[:s.keys], len(s.columns), l.found)
+			}
+		}
+		if err != nil {
+			return sqliteFailure(err, errRejected)
+		}
+	}
+	return nil
+}
+
+func sqliteWhere(s *shape) string {
+	return " WHERE " + strings.Join(s.columns[:s.keys], " = ? AND ") + " = ?"
+}
+
+func (w *sqliteWriter) commit(writes []write) error {
+	for _, write := range writes {
+		if err := w.write(write); err != nil {
+			return sqliteFailure(err, ErrUnavailable)
+		}
+	}
+	if err := w.exec("COMMIT"); err != nil {
+		return sqliteFailure(err, ErrUnknown)
+	}
+	w.open = false
+	return nil
+}
+
+func (w *sqliteWriter) write(write write) error {
+	s := write.shape
+	if s == nil {
+		return w.exec(write.statement, write.rows[0]...)
+	}
+	stmt, err := w.prepared(bulkKey{s, write.update}, func() string {
+		// OR ROLLBACK spares SQLite a journal for each statement.
+		if write.update {
+			return "UPDATE OR ROLLBACK " + s.name + " SET " + strings.Join(s.columns[s.fixed:], " = ?, ") + " = ?" + sqliteWhere(s)
+		}
+		return "INSERT OR ROLLBACK INTO " + s.name + " (" + s.list() + ") VALUES (?" + strings.Repeat(", ?", len(s.columns)-1) + ")"
+	})
+	if err != nil {
+		return err
+	}
+	for _, row := range write.rows {
+		var key []any
+		if write.update {
+			key, row = row[:s.keys], row[s.keys:]
+		}
+		if _, err := stmt.(driver.StmtExecContext).ExecContext(context.Background(), w.bind(row, key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A bulkKey names a table's insert or update statement.
+type bulkKey struct {
+	shape  *shape
+	update bool
+}
+
+func (w *sqliteWriter) rollback() {
+	if w.open {
+		_ = w.exec("ROLLBACK") // After some errors SQLite has done so already.
+		w.open = false
+	}
+}
+
+func (w *sqliteWriter) close() error {
+	for _, stmt := range w.statements {
+		_ = stmt.Close()
+	}
+	return errors.Join(w.conn.Close(), w.lock.Close())
+}
+
+func sqliteFailure(err, otherwise error) error {
+	if err == nil {
+		return nil
+	}
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		switch failure.Code() & 0xff {
+		case codes.SQLITE_FULL:
+			otherwise = ErrFull
+		case codes.SQLITE_CONSTRAINT, codes.SQLITE_TOOBIG:
+			otherwise = errRejected
+		}
+	}
+	return fmt.Errorf("%w: %w", otherwise, err)
+}

@@ -1,0 +1,199 @@
+// Package store keeps a cell's books, in SQLite or PostgreSQL.
+//
+// Every write is a Command. The committer takes all that are waiting, locks their partitions, reads the rows
+// they need, runs each in Go, writes in bulk and commits. Only then is any answered. Reads use other
+// connections, so they never wait for it, and they see all that it has answered.
+//
+// Only locking, bulk writes and a few words of DDL differ between the two databases.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"golang.org/x/time/rate"
+)
+
+// A writer is the committer's connection to one kind of database.
+type writer interface {
+	// distant reports whether each query is a round trip, which makes it worth reading rows together.
+	distant() bool
+	// begin starts a transaction, locks the partitions and passes their rows to found, then does the loads.
+	begin(partitions []int, loads []load, found func([]any) error) error
+	read([]load) error
+	commit([]write) error
+	// rollback ends the transaction, if one is still open.
+	rollback()
+	close() error
+}
+
+// A load reads the rows with these keys.
+type load struct {
+	shape *shape
+	keys  []Key
+	found func(values []any) error
+}
+
+// A write inserts or updates rows, or runs a statement with one row of arguments.
+type write struct {
+	shape     *shape
+	update    bool
+	statement string
+	rows      [][]any
+}
+
+// A Store is one cell's database, open for writing.
+type Store struct {
+	*Reader
+	writer writer
+	log    *slog.Logger
+
+	queue   chan *Command
+	stopped chan struct{}
+	closing sync.RWMutex
+	closed  bool
+
+	trouble    atomic.Pointer[error] // Why the last commit failed, if it did.
+	complaints rate.Sometimes
+	outboxes   sync.Map // A wake-up channel for each [merchant, endpoint].
+	meters     meters
+}
+
+type meters struct {
+	set                *metrics.Set
+	commands, failures *metrics.Counter
+	commitTime         *metrics.PrometheusHistogram
+}
+
+// IsPostgres reports whether a database's address is a PostgreSQL URL, not the path of an SQLite file.
+func IsPostgres(address string) bool {
+	return strings.HasPrefix(address, "postgres://") || strings.HasPrefix(address, "postgresql://")
+}
+
+// Open opens a cell's database, creating and migrating it as need be.
+func Open(ctx context.Context, address, cell string, log *slog.Logger) (*Store, error) {
+	open := openSQLite
+	if IsPostgres(address) {
+		open = openPostgres
+	}
+	w, err := open(ctx, address, cell)
+	if err != nil {
+		return nil, fmt.Errorf("open the database of %s: %w", cell, err)
+	}
+	reader, err := OpenReader(ctx, address, cell)
+	if err != nil {
+		return nil, errors.Join(err, w.close())
+	}
+	s := &Store{
+		Reader: reader, writer: w, log: log, queue: make(chan *Command, maxQueue), stopped: make(chan struct{}),
+		complaints: rate.Sometimes{Interval: time.Second},
+	}
+	set := metrics.NewSet()
+	set.NewGauge("tollgate_store_queued_commands", func() float64 { return float64(len(s.queue)) })
+	s.meters = meters{
+		set, set.NewCounter("tollgate_store_commands_total"), set.NewCounter("tollgate_store_failed_commits_total"),
+		set.NewPrometheusHistogramExt("tollgate_store_commit_duration_seconds", []float64{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2}),
+	}
+	go s.commitBatches()
+	return s, nil
+}
+
+// Close finishes the commands that are waiting, and closes the database.
+func (s *Store) Close() error {
+	s.closing.Lock()
+	again := s.closed
+	s.closed = true
+	s.closing.Unlock()
+	if again {
+		return nil
+	}
+	close(s.queue)
+	<-s.stopped
+	return errors.Join(s.Reader.Close(), s.writer.close())
+}
+
+// Trouble returns why the latest commit failed, or nil. After a failure it tries an empty one, since
+// an instance that is not ready gets no traffic to prove itself with.
+func (s *Store) Trouble() error {
+	if s.trouble.Load() == nil {
+		return nil
+	}
+	return s.Do(&Command{Apply: func(tx *Tx) error {
+		tx.exec("UPDATE cell SET name = name")
+		return nil
+	}})
+}
+
+// WriteMetrics writes the store's metrics in Prometheus's text format.
+func (s *Store) WriteMetrics(w io.Writer) { s.meters.set.WritePrometheus(w) }
+
+// Enqueued returns a channel that is signalled when this process adds to an endpoint's outbox.
+func (s *Store) Enqueued(merchant, endpoint string) <-chan struct{} {
+	signal, _ := s.outboxes.LoadOrStore([2]string{merchant, endpoint}, make(chan struct{}, 1))
+	return signal.(chan struct{})
+}
+
+func (s *Store) announce(tx *Tx) {
+	var last [2]string
+	for _, slot := range tx.Deliveries.dirty {
+		if outbox := [2]string{slot.row.Merchant, slot.row.Endpoint}; !slot.stored && outbox != last {
+			if signal, watched := s.outboxes.Load(outbox); watched {
+				select {
+				case signal.(chan struct{}) <- struct{}{}:
+				default:
+				}
+			}
+			last = outbox
+		}
+	}
+}
+
+// Claim makes this cell the first owner of partitions. It changes none that has ever had one.
+func (s *Store) Claim(partitions []int) error {
+	return s.Do(&Command{Partitions: partitions, unowned: true, Apply: func(tx *Tx) error {
+		for _, number := range partitions {
+			if p := tx.change(number); p.Epoch == 0 {
+				p.Owner, p.Epoch = s.cell, 1
+			} else if p.Owner != s.cell {
+				return fmt.Errorf("%w %d, and it has had an owner before", ErrNotOwner, number)
+			}
+		}
+		return nil
+	}})
+}
+
+// exec runs a statement with the batch's writes.
+func (tx *Tx) exec(statement string, args ...any) {
+	was := tx.statements
+	tx.undo = append(tx.undo, func() { tx.statements = was })
+	tx.statements = append(was, write{statement: statement, rows: [][]any{args}})
+}
+
+// adopt checks that a migrated database is this cell's and may be written, and names it if it is new.
+func adopt(ctx context.Context, db *sql.DB, cell string) error {
+	if _, err := db.ExecContext(ctx, "UPDATE cell SET name = $1 WHERE name = ''", cell); err != nil {
+		return err
+	}
+	return identify(ctx, db, cell)
+}
+
+func identify(ctx context.Context, db *sql.DB, cell string) error {
+	var name string
+	var minWriter int64
+	if err := db.QueryRowContext(ctx, "SELECT name, min_writer FROM cell").Scan(&name, &minWriter); err != nil {
+		return fmt.Errorf("it is not a Tollgate database, or cannot be reached: %w", err)
+	}
+	if name != cell {
+		return fmt.Errorf("it holds the books of the cell %q; a cell keeps its name for life", name)
+	}
+	return checkVersion(minWriter)
+}

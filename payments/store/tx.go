@@ -1,0 +1,153 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"tollgate/internal/clock"
+	"tollgate/internal/id"
+	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
+)
+
+// A Tx is the books as a command sees them: the database, with the changes of the batch so far.
+type Tx struct {
+	Receipts   Rows[Receipt]
+	Slices     Rows[ledger.Slice]
+	Wallets    Rows[ledger.Wallet]
+	Payments   Rows[lifecycle.Payment]
+	Refunds    Rows[lifecycle.Refund]
+	Holds      Rows[ledger.Hold]
+	Transfers  Rows[ledger.Transfer]
+	Exchanges  Rows[Exchange]
+	Deliveries Rows[Delivery]
+	journal    Rows[Record]
+	orders     Rows[order]
+
+	store      *Store
+	size       int // Commands in the batch.
+	tables     []batchRows
+	locked     map[int]*lockedPartition
+	statements []write
+	undo       []func() // Of the command that is running.
+	command    *Command
+	err        error // A read has failed, so nothing can be believed.
+}
+
+type lockedPartition struct{ was, is Partition }
+
+func newTx(s *Store, size int) *Tx {
+	tx := &Tx{store: s, size: size, locked: map[int]*lockedPartition{}}
+	attach(tx, &tx.Receipts, receiptTable)
+	attach(tx, &tx.Slices, sliceTable)
+	attach(tx, &tx.Wallets, walletTable)
+	attach(tx, &tx.Payments, paymentTable)
+	attach(tx, &tx.Refunds, refundTable)
+	attach(tx, &tx.Holds, holdTable)
+	attach(tx, &tx.Transfers, transferTable)
+	attach(tx, &tx.Exchanges, exchangeTable)
+	attach(tx, &tx.Deliveries, deliveryTable)
+	attach(tx, &tx.journal, journalTable)
+	attach(tx, &tx.orders, orderTable)
+	return tx
+}
+
+func (tx *Tx) loads() (loads []load) {
+	for _, table := range tx.tables {
+		loads = append(loads, table.loads()...)
+	}
+	return loads
+}
+
+func (tx *Tx) read(loads []load) {
+	if tx.err == nil {
+		tx.err = tx.store.writer.read(loads)
+	}
+}
+
+func (tx *Tx) writes() ([]write, error) {
+	heads := write{shape: &partitionTable.shape, update: true}
+	for _, p := range tx.locked {
+		if p.is != p.was {
+			values, _ := partitionTable.encode(&p.is, true) // It has no JSON, which alone can fail.
+			heads.rows = append(heads.rows, values)
+		}
+	}
+	writes := tx.statements
+	if len(heads.rows) > 0 {
+		writes = append(writes, heads)
+	}
+	for _, table := range tx.tables {
+		more, err := table.writes()
+		if err != nil {
+			return nil, err
+		}
+		writes = append(writes, more...)
+	}
+	return writes, nil
+}
+
+// Try runs part of a command, and takes back its changes if it fails.
+func (tx *Tx) Try(part func() error) error {
+	mark := len(tx.undo)
+	err := part()
+	if err != nil {
+		tx.rewind(mark)
+	}
+	return err
+}
+
+func (tx *Tx) rewind(mark int) {
+	for _, undo := range slices.Backward(tx.undo[mark:]) {
+		undo()
+	}
+	tx.undo = tx.undo[:mark]
+}
+
+// change returns a partition's row, to be changed.
+func (tx *Tx) change(partition int) *Partition {
+	if !slices.Contains(tx.command.Partitions, partition) {
+		panic(fmt.Sprintf("BUG: a command wrote to partition %d without naming it", partition))
+	}
+	p := tx.locked[partition]
+	was := p.is
+	tx.undo = append(tx.undo, func() { p.is = was })
+	return &p.is
+}
+
+// Append adds a record to its partition's journal, and gives it its ID and Seq.
+func (tx *Tx) Append(r *Record) {
+	p := tx.change(r.Partition)
+	p.Seq++
+	r.ID, r.Seq = id.Record.New(r.Partition, r.At), p.Seq
+	tx.journal.Put(r)
+}
+
+// WantOrder is Rows.Want for Order.
+func (tx *Tx) WantOrder(merchant, user, orderNo string) {
+	if o := tx.orders.Want(merchant, orderNo, user); o != nil {
+		tx.Payments.Want(o.paymentID)
+	}
+}
+
+// Order returns the payment that was last live or paid for an order, or nil.
+func (tx *Tx) Order(merchant, user, orderNo string) *lifecycle.Payment {
+	if o := tx.orders.Get(merchant, orderNo, user); o != nil {
+		return tx.Payments.Get(o.paymentID)
+	}
+	return nil
+}
+
+// AddPayment saves a new payment as its order's latest.
+func (tx *Tx) AddPayment(p *lifecycle.Payment) {
+	tx.Payments.Put(p)
+	tx.orders.replace(Key{p.Merchant, p.OrderNo, p.User}, &order{p.Merchant, p.OrderNo, p.User, p.ID})
+}
+
+// Enqueue puts an event in the outbox of one of its merchant's endpoints.
+func (tx *Tx) Enqueue(event *Record, endpoint string, now clock.Time) {
+	tx.Deliveries.Put(&Delivery{
+		ID: id.Delivery.New(event.Partition, now), Partition: event.Partition, EventID: event.ID,
+		Merchant: event.Merchant, Endpoint: endpoint, State: Pending, DueAt: now,
+	})
+}

@@ -1,0 +1,190 @@
+package payments
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"tollgate/channels"
+	"tollgate/payments/lifecycle"
+	"tollgate/payments/store"
+)
+
+const (
+	sweepEvery = 250 * time.Millisecond
+	pruneEvery = time.Minute
+	sweepSize  = 256  // Of each kind of work, in one command.
+	maxPolls   = 1024 // Under way at once.
+)
+
+// Run does the background work until ctx ends, then waits for the calls under way.
+// Instances share the work: each claims an item under its partition's lock before acting on it.
+func (c *Core) Run(ctx context.Context) {
+	complaints := rate.Sometimes{Interval: 10 * time.Second}
+	repeat := func(every time.Duration, job func() (more bool, err error)) {
+		for tick := time.Tick(every); ctx.Err() == nil; {
+			more, err := job()
+			if err != nil {
+				complaints.Do(func() { c.log.Error("background work failed, and will be tried again", "error", err) })
+			}
+			if !more || err != nil {
+				select {
+				case <-ctx.Done():
+				case <-tick:
+				}
+			}
+		}
+	}
+	pruned := make(chan struct{})
+	go func() {
+		defer close(pruned)
+		repeat(pruneEvery, c.Prune)
+	}()
+	repeat(sweepEvery, c.Sweep)
+	<-pruned
+	c.AwaitPolls()
+}
+
+// Sweep expires holds, and starts polls of the payments and refunds that are due. It reports whether more are waiting.
+func (c *Core) Sweep() (more bool, err error) {
+	for _, sweep := range []func() (int, error){c.expireHolds, c.sweepPayments, c.sweepRefunds} {
+		found, failure := sweep()
+		more, err = more || found == sweepSize, errors.Join(err, failure)
+	}
+	return more, err
+}
+
+// AwaitPolls waits for the polls that Sweep has started. It must not overlap with Sweep.
+func (c *Core) AwaitPolls() { c.polls.Wait() }
+
+func (c *Core) expireHolds() (int, error) {
+	holds, err := c.store.OverdueHolds(c.now(), sweepSize)
+	if len(holds) == 0 {
+		return 0, err
+	}
+	var partitions []int
+	for _, h := range holds {
+		partitions = append(partitions, h.Partition)
+	}
+	return len(holds), c.do(new(Caller), func(tx *store.Tx) {
+		for _, h := range holds {
+			wantHold(tx, owner{h.Merchant, h.User, h.Partition}, h.Name)
+		}
+	}, func(w *work) (err error) {
+		for _, h := range holds {
+			err = errors.Join(err, w.expire(w.Holds.Get(h.Merchant, h.User, h.Name)))
+		}
+		return err
+	}, partitions...)
+}
+
+func (c *Core) room() int { return max(0, min(sweepSize, maxPolls-int(c.polling.Load()))) }
+
+// A due is a payment, or one of its refunds, whose channel is to be asked.
+type due struct {
+	partition           int
+	paymentID, refundID string
+}
+
+func (c *Core) sweepPayments() (int, error) {
+	payments, err := c.store.DuePayments(c.now(), c.room())
+	var dues []due
+	for _, p := range payments {
+		dues = append(dues, due{p.Partition, p.ID, ""})
+	}
+	return len(dues), errors.Join(err, c.poll(dues))
+}
+
+func (c *Core) sweepRefunds() (int, error) {
+	refunds, err := c.store.DueRefunds(c.now(), c.room())
+	var dues []due
+	for _, r := range refunds {
+		dues = append(dues, due{r.Partition, r.PaymentID, r.ID})
+	}
+	return len(dues), errors.Join(err, c.poll(dues))
+}
+
+// poll claims those that are still due, and then starts their calls.
+func (c *Core) poll(dues []due) error {
+	if len(dues) == 0 {
+		return nil
+	}
+	var partitions []int
+	for _, d := range dues {
+		partitions = append(partitions, d.partition)
+	}
+	var calls []func()
+	cell := new(Caller)
+	err := c.do(cell, func(tx *store.Tx) {
+		for _, d := range dues {
+			if tx.Payments.Want(d.paymentID); d.refundID != "" {
+				tx.Refunds.Want(d.refundID)
+			}
+		}
+	}, func(w *work) error {
+		calls = nil
+		for _, d := range dues {
+			p := w.Payments.Get(d.paymentID)
+			if d.refundID == "" {
+				if p.Due(w.now) {
+					p.Claim(w.timeouts(p.Channel()), w.now)
+					w.Payments.Put(p)
+					calls = append(calls, func() { c.pollPayment(cell, p) })
+				}
+			} else if r := w.Refunds.Get(d.refundID); r.Due(w.now) {
+				r.Claim(w.timeouts(p.Attempts[r.Attempt-1].Channel), w.now)
+				w.Refunds.Put(r)
+				calls = append(calls, func() { c.pollRefund(cell, p, r) })
+			}
+		}
+		return nil
+	}, partitions...)
+	if err != nil {
+		return err
+	}
+	for _, call := range calls {
+		c.polling.Add(1)
+		c.polls.Go(func() {
+			defer c.polling.Add(-1)
+			call()
+		})
+	}
+	return nil
+}
+
+// pollPayment closes or queries a payment, and returns it as it then stands. A charge that the channel has
+// never heard of is sent again, to that channel and under the same reference, so it cannot be taken twice.
+func (c *Core) pollPayment(caller *Caller, p *lifecycle.Payment) *lifecycle.Payment {
+	source := lifecycle.FromQuery
+	if p.WantsClose(c.now()) {
+		source = lifecycle.FromClose
+	}
+	words := []lifecycle.Word{c.askOfPayment(caller, p, source)}
+	if words[0].Outcome == channels.NotFound && p.Status == lifecycle.Processing && !p.WantsClose(c.now()) {
+		words = append(words, c.askOfPayment(caller, p, lifecycle.FromSend))
+	}
+	if after, err := c.observePayment(caller, p, len(p.Attempts), words...); err == nil {
+		return after
+	}
+	return p
+}
+
+func (c *Core) pollRefund(caller *Caller, p *lifecycle.Payment, r *lifecycle.Refund) {
+	words := []lifecycle.Word{c.askOfRefund(caller, p, r, lifecycle.FromQuery)}
+	if words[0].Outcome == channels.NotFound {
+		words = append(words, c.askOfRefund(caller, p, r, lifecycle.FromSend))
+	}
+	_, _ = c.observeRefund(caller, r.ID, words...) // It logs a failure, and the refund falls due again.
+}
+
+// Prune deletes some working records that are past their retention, and reports whether there may be more.
+func (c *Core) Prune() (more bool, err error) {
+	owned, err := c.store.Owned()
+	if len(owned) == 0 {
+		return false, err
+	}
+	now, keep := c.now(), c.settings.Load().Retention
+	return c.store.Prune(owned[0].Number, now.Add(-keep.Deliveries), now.Add(-keep.Exchanges))
+}

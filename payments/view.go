@@ -1,0 +1,114 @@
+package payments
+
+import (
+	"tollgate/channels"
+	"tollgate/internal/clock"
+	"tollgate/internal/id"
+	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
+)
+
+// Views are objects as the API and events show them. docs/openapi.yaml describes each field.
+
+// A PaymentView shows a payment.
+type PaymentView struct {
+	ID             string            `json:"id"`
+	Status         lifecycle.Status  `json:"status"`
+	Reason         string            `json:"reason,omitempty"`
+	Amount         int64             `json:"amount"`
+	Currency       string            `json:"currency"`
+	AmountRefunded int64             `json:"amount_refunded"`
+	OrderNo        string            `json:"order_no"`
+	User           string            `json:"user"`
+	Purpose        lifecycle.Purpose `json:"purpose"`
+	Method         string            `json:"method"`
+	Channel        string            `json:"channel"`
+	NextAction     *channels.Action  `json:"next_action"`
+	Attempts       []AttemptView     `json:"attempts"`
+	Description    string            `json:"description,omitempty"`
+	Metadata       map[string]string `json:"metadata,omitempty"`
+	Version        int64             `json:"version"`
+	CreatedAt      clock.Time        `json:"created_at"`
+	UpdatedAt      clock.Time        `json:"updated_at"`
+	ExpiresAt      clock.Time        `json:"expires_at"`
+}
+
+// An AttemptView shows an attempt.
+type AttemptView struct {
+	Channel   string           `json:"channel"`
+	Reference string           `json:"reference"`
+	Outcome   channels.Outcome `json:"outcome"`
+	ChannelID string           `json:"channel_id,omitempty"`
+	Reason    string           `json:"reason,omitempty"`
+	Surplus   bool             `json:"surplus,omitzero"`
+}
+
+// ViewPayment shows a payment.
+func ViewPayment(p *lifecycle.Payment) *PaymentView {
+	view := &PaymentView{
+		ID: p.ID, Status: p.Status, Reason: p.Reason, Amount: p.Amount, Currency: p.Currency, AmountRefunded: p.Refunded,
+		OrderNo: p.OrderNo, User: p.User, Purpose: p.Purpose, Method: p.Method, Channel: p.Channel(), NextAction: p.NextAction,
+		Description: p.Description, Metadata: p.Metadata, Version: p.Version, CreatedAt: p.CreatedAt, UpdatedAt: p.UpdatedAt, ExpiresAt: p.ExpiresAt,
+	}
+	for i, a := range p.Attempts {
+		view.Attempts = append(view.Attempts, AttemptView{a.Channel, id.Reference(p.ID, i+1), a.Outcome, a.ChannelID, a.Reason, a.Surplus})
+	}
+	return view
+}
+
+// A RefundView shows a refund.
+type RefundView struct {
+	ID        string           `json:"id"`
+	Status    lifecycle.Status `json:"status"`
+	Reason    string           `json:"reason,omitempty"`
+	PaymentID string           `json:"payment_id"`
+	Amount    int64            `json:"amount"`
+	Currency  string           `json:"currency"`
+	User      string           `json:"user"`
+	Surplus   bool             `json:"surplus,omitzero"`
+	Version   int64            `json:"version"`
+	CreatedAt clock.Time       `json:"created_at"`
+	UpdatedAt clock.Time       `json:"updated_at"`
+}
+
+// ViewRefund shows a refund.
+func ViewRefund(r *lifecycle.Refund) *RefundView {
+	return &RefundView{r.ID, r.Status, r.Reason, r.PaymentID, r.Amount, r.Currency, r.User, r.Surplus, r.Version, r.CreatedAt, r.UpdatedAt}
+}
+
+// A HoldView shows a hold.
+type HoldView struct {
+	ID              string            `json:"id"`
+	Name            string            `json:"name"`
+	Status          ledger.HoldStatus `json:"status"`
+	Reason          string            `json:"reason,omitempty"`
+	Amount          int64             `json:"amount"`
+	Currency        string            `json:"currency,omitempty"`
+	AmountConfirmed int64             `json:"amount_confirmed"`
+	User            string            `json:"user"`
+	Version         int64             `json:"version"`
+	CreatedAt       clock.Time        `json:"created_at"`
+	ExpiresAt       clock.Time        `json:"expires_at,omitzero"`
+}
+
+// ViewHold shows a hold.
+func ViewHold(h *ledger.Hold) *HoldView {
+	return &HoldView{h.ID, h.Name, h.Status, h.Reason, h.Amount, h.Currency, h.Confirmed, h.User, h.Version, h.CreatedAt, h.ExpiresAt}
+}
+
+// A TransferView shows a transfer.
+type TransferView struct {
+	ID        string           `json:"id"`
+	Status    lifecycle.Status `json:"status"`
+	User      string           `json:"user"`
+	ToUser    string           `json:"to_user"`
+	Amount    int64            `json:"amount"`
+	Currency  string           `json:"currency"`
+	Version   int64            `json:"version"`
+	CreatedAt clock.Time       `json:"created_at"`
+}
+
+// ViewTransfer shows a transfer. Both its halves commit together, so one that exists has succeeded.
+func ViewTransfer(t *ledger.Transfer) *TransferView {
+	return &TransferView{t.ID, lifecycle.Succeeded, t.User, t.ToUser, t.Amount, t.Currency, 1, t.CreatedAt}
+}
