@@ -4,18 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 )
 
 // Edge measures the gateway beside nginx with LuaJIT and HAProxy, each doing the same checks.
-type Edge struct {
-	Program  string   // The tollgate binary.
-	Quick    bool     // Only the main comparison, in short runs.
-	Only     []string // The scenarios to run; all if empty.
-	Progress io.Writer
-}
+// With Quick, it runs only the main scenario.
+type Edge struct{ Options }
 
 // A scenario is the main one with one thing changed.
 type scenario struct {
@@ -133,28 +128,42 @@ func (e *Edge) runScenario(ctx context.Context, s scenario, results *Results) er
 
 type series struct{ perCPUSecond, perSecond, p99, allocations []float64 }
 
-// interleave runs the sides in turn, several times, in alternating order.
+// interleave makes several rounds. In each the sides take short turns, forwards and then backwards,
+// so that a drift in the machine's speed falls on all alike.
 func (e *Edge) interleave(r *rig, label string, flags ...string) (map[string]series, error) {
-	rounds, each := 5, 4*time.Second
+	rounds, turns, each := 5, 2, 1500*time.Millisecond
+	if label == mainScenario {
+		turns = 4
+	}
 	if e.Quick {
-		rounds, each = 3, 1200*time.Millisecond
+		rounds, turns, each = 3, 2, 700*time.Millisecond
 	}
 	runs, order := map[string]series{}, slices.Clone(sides)
 	for round := 1; round <= rounds; round++ {
-		for _, side := range order {
-			m, err := r.measure(side, each, flags...)
-			if err != nil {
-				return nil, err
+		sums := map[string]measurement{}
+		for range turns {
+			for _, side := range order {
+				m, err := r.measure(side, each, flags...)
+				if err != nil {
+					return nil, err
+				}
+				sum := sums[side]
+				m.Requests, m.Seconds, m.P99 = m.Requests+sum.Requests, m.Seconds+sum.Seconds, max(m.P99, sum.P99)
+				m.cpu, m.allocations = m.cpu+sum.cpu, m.allocations+sum.allocations
+				sums[side] = m
 			}
-			perCPUSecond, s := float64(m.Requests)/m.cpu.Seconds(), runs[side]
+			slices.Reverse(order)
+		}
+		for _, side := range sides {
+			m, s := sums[side], runs[side]
+			requests := float64(m.Requests)
 			runs[side] = series{
-				append(s.perCPUSecond, perCPUSecond), append(s.perSecond, m.PerSecond),
-				append(s.p99, m.P99), append(s.allocations, m.allocations/float64(m.Requests)),
+				append(s.perCPUSecond, requests/m.cpu.Seconds()), append(s.perSecond, requests/m.Seconds),
+				append(s.p99, m.P99), append(s.allocations, m.allocations/requests),
 			}
 			fmt.Fprintf(e.Progress, "%-16s %d/%d  %-7s %7.0f per CPU-second %7.0f per second   p99 %6.2f ms\n",
-				label, round, rounds, side, perCPUSecond, m.PerSecond, m.P99)
+				label, round, rounds, side, requests/m.cpu.Seconds(), requests/m.Seconds, m.P99)
 		}
-		slices.Reverse(order)
 	}
 	return runs, nil
 }

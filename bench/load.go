@@ -30,6 +30,8 @@ type Load struct {
 	Users        []User
 	Path         string
 	Method       string // The payments' method.
+	Amount       int64
+	Expect       []byte // If set, a success must have this in its body.
 	BodyBytes    int
 	Connections  int
 	Duration     time.Duration

@@ -2,11 +2,20 @@ package bench
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
 )
+
+// Options is how to run a benchmark.
+type Options struct {
+	Program  string   // The tollgate binary.
+	Quick    bool     // Take under a minute.
+	Only     []string // The scenarios or databases to run; all if empty.
+	Progress io.Writer
+}
 
 // A Result is one measured figure. One with no target is reported only, and counts as met.
 type Result struct {

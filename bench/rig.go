@@ -140,7 +140,7 @@ func (r *rig) target(side string) router.Endpoint {
 // proveChecks shows that a side is doing the job that it is timed on.
 func (r *rig) proveChecks(side string) error {
 	load := &Load{
-		Target: r.target(side), KeyID: signKeyID, Path: "/v1/payments", Method: "card", BodyBytes: r.bodyBytes, Timeout: 5 * time.Second,
+		Target: r.target(side), KeyID: signKeyID, Path: "/v1/payments", Method: "card", Amount: 1999, BodyBytes: r.bodyBytes, Timeout: 5 * time.Second,
 		Users: []User{r.firstUser, {Name: r.firstUser.Name, Token: forge(r.firstUser.Token)}},
 	}
 	if r.tls {

@@ -41,7 +41,7 @@ func newSender(l *Load, key *sign.Key) *sender {
 	s.head = fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\n%s: %s",
 		l.Path, l.Target.Authority(), sign.HeaderKeyID, l.KeyID)
 	s.text = sign.Text{Method: []byte(http.MethodPost), Target: []byte(l.Path), Nonce: []byte(rand.Text()[:32-serialDigits] + "0000000000")}
-	s.bodyEnd = fmt.Appendf(nil, `","amount":1999,"currency":"USD","method":%q,"description":"Load test"}`, l.Method)
+	s.bodyEnd = fmt.Appendf(nil, `","amount":%d,"currency":"USD","method":%q,"description":"Load test"}`, l.Amount, l.Method)
 	padding := l.BodyBytes - len(`{"order_no":"`) - len(s.text.Nonce) - len(s.bodyEnd)
 	s.bodyEnd = append(s.bodyEnd, bytes.Repeat([]byte(" "), max(padding, 0))...)
 	return s
@@ -97,6 +97,9 @@ func (s *sender) send(n int64, due time.Time) (failure string) {
 		return networkFailure(err)
 	}
 	if status < http.StatusMultipleChoices {
+		if !bytes.Contains(s.response.Body(), s.load.Expect) {
+			return "the answer lacks " + string(s.load.Expect)
+		}
 		return ""
 	}
 	var refusal problem.Body

@@ -15,7 +15,10 @@ import (
 	"tollgate/internal/sock"
 )
 
-var stubBody = []byte(`{"id":"pay_stub","status":"succeeded"}`)
+var (
+	stubBody = []byte(`{"id":"pay_stub","status":"succeeded"}`)
+	silent   = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
+)
 
 // Stub answers 200, after the delay, on every instance address in the config until ctx ends.
 // It serves https and links instances with the certificate in link.tls.
@@ -58,7 +61,7 @@ func stubLink(cell, secret string, delay time.Duration, log *slog.Logger) *link.
 func stubHTTP(delay time.Duration) *fasthttp.Server {
 	return &fasthttp.Server{
 		ReadBufferSize: 32 << 10, MaxRequestBodySize: link.MaxBody, NoDefaultServerHeader: true, LazyRequestTime: true,
-		Logger: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+		Logger: silent,
 		Handler: func(ctx *fasthttp.RequestCtx) {
 			time.Sleep(delay)
 			ctx.SetContentType("application/json")

@@ -13,9 +13,10 @@ import (
 )
 
 type benchCommand struct {
-	Load loadCommand `cmd:"" help:"Send signed payments to a gateway, and report rate and latency."`
-	Stub stubCommand `cmd:"" help:"Answer 200 on every instance address in a config."`
-	Edge edgeCommand `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
+	Load   loadCommand   `cmd:"" help:"Send signed payments to a gateway, and report rate and latency."`
+	Stub   stubCommand   `cmd:"" help:"Answer 200 on every instance address in a config."`
+	Edge   edgeCommand   `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
+	Ledger ledgerCommand `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
 }
 
 type loadCommand struct {
@@ -31,6 +32,7 @@ type loadCommand struct {
 	UserClaim    string        `default:"sub" help:"The claim that names the user in --tokens."`
 	Path         string        `default:"/v1/payments" help:"Where to post."`
 	Method       string        `default:"card" help:"The payments' method."`
+	Amount       int64         `default:"1999" help:"The payments' amount, in US cents."`
 	BodyBytes    int           `default:"256" help:"Pad each body to this size."`
 	Timeout      time.Duration `default:"20s" help:"When a request counts as failed."`
 	MaxErrorRate float64       `default:"0.05" help:"Stop, and exit 1, once this share of requests has failed."`
@@ -42,7 +44,7 @@ func (c *loadCommand) Run(ctx context.Context) error {
 		return err
 	}
 	load := bench.Load{
-		KeyID: credentials.KeyID, Secret: credentials.Secret, Path: c.Path, Method: c.Method, BodyBytes: c.BodyBytes,
+		KeyID: credentials.KeyID, Secret: credentials.Secret, Path: c.Path, Method: c.Method, Amount: c.Amount, BodyBytes: c.BodyBytes,
 		Connections: c.Connections, Duration: c.Duration, Requests: c.Requests, Rate: c.Rate, Timeout: c.Timeout, MaxErrorRate: c.MaxErrorRate,
 	}
 	if load.Target.UnmarshalText([]byte(cmp.Or(c.URL, credentials.URL))) != nil || load.Target.IsLink() {
@@ -94,20 +96,33 @@ func (c *stubCommand) Run(ctx context.Context) error {
 	return bench.Stub(ctx, config, c.Delay, slog.Default())
 }
 
-type edgeCommand struct {
+// comparison is the flags of the benchmarks that have targets.
+type comparison struct {
 	output
 	Quick bool     `help:"Take under a minute."`
-	Only  []string `placeholder:"SCENARIO" help:"Run only these scenarios."`
+	Only  []string `placeholder:"NAME" help:"Run only these scenarios or databases."`
 }
 
-func (c *edgeCommand) Run(ctx context.Context) error {
+func (c *comparison) run(benchmark func(bench.Options) (bench.Results, error)) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	results, err := (&bench.Edge{Program: program, Quick: c.Quick, Only: c.Only, Progress: os.Stderr}).Run(ctx)
+	results, err := benchmark(bench.Options{Program: program, Quick: c.Quick, Only: c.Only, Progress: os.Stderr})
 	if err != nil {
 		return err
 	}
 	return c.print(results)
+}
+
+type edgeCommand struct{ comparison }
+
+func (c *edgeCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Edge{Options: options}).Run(ctx) })
+}
+
+type ledgerCommand struct{ comparison }
+
+func (c *ledgerCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Ledger{Options: options}).Run(ctx) })
 }

@@ -1,0 +1,200 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"log/slog"
+	pick "math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"tollgate/channels"
+	"tollgate/internal/app"
+	"tollgate/internal/throwaway"
+	"tollgate/payments"
+	"tollgate/payments/lifecycle"
+	"tollgate/payments/store"
+)
+
+// Wallets are with one merchant, and card payments go to another, which takes webhooks.
+const deploymentConfig = `gateway:
+  listen: %s
+  routes: [{path: /v1/, limits: {per_user: 100000/s}}]
+admin: {listen: %q}
+tokens: {keys: [{alg: HS256, secret: %[3]s-token, merchants: [wallets, cards]}]}
+merchants:
+  - {id: wallets, keys: [{id: wallets, secret: %[3]s-wallets, scopes: [payments:write]}]}
+  - id: cards
+    keys: [{id: cards, secret: %[3]s-cards, scopes: [payments:write]}]
+    webhooks: [{name: main, url: "http://%[4]s/", secrets: [whsec_%[5]s]}]
+link: {secret: %[3]s-link}
+cells: [{name: cell-0, instances: ["link://127.0.0.1:0"], database: %[6]q}]
+channels:
+  - {name: sim, methods: [card], currencies: [USD], fee: {rate: 2%%}, generic: {url: "http://127.0.0.1:0/sim", secret: %[3]s-sim}}
+simulator: {listen: "127.0.0.1:0", secret: %[3]s-sim}
+`
+
+// A deployment is one cell's books. They are served by tollgate up, or opened in this process, but not both at once.
+type deployment struct {
+	ctx          context.Context
+	program, dir string
+	database     string
+	secret       string
+	config       *app.Config
+	users        []User
+	receiver     *receiver
+
+	up    *child
+	store *store.Store
+	core  *payments.Core
+}
+
+// newDeployment tops up every user's wallet. The caller closes the deployment even if that fails.
+func newDeployment(ctx context.Context, program, database string) (d *deployment, err error) {
+	d = &deployment{ctx: ctx, program: program, secret: rand.Text() + rand.Text()}
+	if d.dir, err = os.MkdirTemp("", "tollgate-bench-"); err != nil {
+		return d, err
+	}
+	d.database = cmp.Or(database, filepath.Join(d.dir, "cell-0.db"))
+	if d.receiver, err = startReceiver(); err != nil {
+		return d, err
+	}
+	addresses, err := throwaway.Addresses(2)
+	if err != nil {
+		return d, err
+	}
+	config := fmt.Appendf(nil, deploymentConfig, addresses[0], addresses[1], d.secret,
+		d.receiver.listener.Addr(), base64.StdEncoding.EncodeToString([]byte(d.secret)), d.database)
+	if err := os.WriteFile(filepath.Join(d.dir, "tollgate.yaml"), config, 0o600); err != nil {
+		return d, err
+	}
+	if d.config, err = app.LoadDir(d.dir); err != nil {
+		return d, err
+	}
+	if d.users, err = NumberedUsers(ledgerUsers, func(user string) (string, error) { return d.config.MintToken(user) }); err != nil {
+		return d, err
+	}
+	if err := d.serve(); err != nil {
+		return d, err
+	}
+	topups := d.load("wallets", "card", time.Hour)
+	topups.Path, topups.Amount, topups.Requests = "/v1/topups", 1_000_000_000, ledgerUsers
+	_, err = topups.Run(ctx)
+	return d, err
+}
+
+func (d *deployment) serve() (err error) {
+	if err = d.stop(); err == nil {
+		d.up, err = startChild(pinned(d.ctx, "", d.program, "up", "--dir", d.dir), d.dir, "up", d.config.Admin.Listen)
+	}
+	if err == nil { // The listener is bound before the parts have started, and answers only after.
+		_, err = scrape(d.config.Admin.Listen, "tollgate_nonces")
+	}
+	return err
+}
+
+func (d *deployment) open() (err error) {
+	if err = d.stop(); err == nil {
+		d.store, err = store.Open(d.ctx, d.database, "cell-0", slog.Default())
+	}
+	if err == nil {
+		d.core = payments.New(d.store, payments.Settings{Config: &d.config.Payments}, slog.Default(), time.Now)
+	}
+	return err
+}
+
+func (d *deployment) stop() (err error) {
+	if d.up != nil {
+		d.up.stop()
+	}
+	if d.store != nil {
+		err = d.store.Close()
+	}
+	d.up, d.store = nil, nil
+	return err
+}
+
+func (d *deployment) close() {
+	_ = d.stop()
+	if d.receiver != nil {
+		_ = d.receiver.listener.Close()
+	}
+	_ = os.RemoveAll(d.dir)
+}
+
+func (d *deployment) load(merchant, method string, duration time.Duration) *Load {
+	l := &Load{
+		KeyID: merchant, Secret: d.secret + "-" + merchant, Users: d.users, Path: "/v1/payments", Method: method, Amount: 1999,
+		Connections: inFlight, Duration: duration, Timeout: 20 * time.Second, Expect: []byte(`"status":"succeeded"`),
+	}
+	_ = l.Target.UnmarshalText([]byte("http://" + d.config.Gateway.Listen)) // The config has checked it.
+	return l
+}
+
+func (d *deployment) walletPayments(duration time.Duration) (perSecond float64, count int64, err error) {
+	report, err := d.load("wallets", channels.MethodBalance, duration).Run(d.ctx)
+	if err != nil {
+		return 0, 0, fmt.Errorf("%w\n%s", err, report)
+	}
+	return report.PerSecond, report.Requests, nil
+}
+
+// cardPayments stops the clock when the last payment's webhook has arrived.
+func (d *deployment) cardPayments(duration time.Duration) (perSecond float64, count int64, err error) {
+	before := d.receiver.count()
+	report, err := d.load("cards", "card", duration).Run(d.ctx)
+	if err != nil {
+		return 0, 0, fmt.Errorf("%w\n%s", err, report)
+	}
+	answered := time.Now()
+	for d.receiver.count()-before < report.Requests {
+		if time.Since(answered) > time.Minute {
+			return 0, 0, errors.New("some webhooks never arrived")
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	return float64(report.Requests) / (report.Seconds + time.Since(answered).Seconds()), report.Requests, nil
+}
+
+func anyUser() *payments.Caller {
+	return &payments.Caller{Merchant: "wallets", User: "user-" + strconv.Itoa(pick.IntN(ledgerUsers)), IdempotencyKey: rand.Text()}
+}
+
+// transfers has every user pay one hot wallet.
+func (d *deployment) transfers(duration time.Duration) (float64, error) {
+	return drive(d.ctx, inFlight, duration, 0, func(int) error {
+		_, _, err := d.core.Transfer(anyUser(), payments.TransferRequest{ToUser: "hot", Amount: 100, Currency: "USD"})
+		return err
+	})
+}
+
+func (d *deployment) fill(count int64) error {
+	_, err := drive(d.ctx, 2*inFlight, time.Hour, count, func(int) error {
+		request := payments.PayRequest{OrderNo: rand.Text(), Amount: 1999, Currency: "USD", Method: channels.MethodBalance, Description: "Load test"}
+		_, _, err := d.core.Pay(anyUser(), lifecycle.ForOrder, request)
+		return err
+	})
+	return err
+}
+
+// bytes returns the size of the database, indexes included.
+func (d *deployment) bytes() (size int64, err error) {
+	driver, query := "sqlite", "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+	if store.IsPostgres(d.database) {
+		driver, query = "pgx", "SELECT pg_database_size(current_database())"
+	}
+	db, err := sql.Open(driver, d.database)
+	if err != nil {
+		return 0, err
+	}
+	defer db.Close()
+	err = db.QueryRowContext(d.ctx, query).Scan(&size)
+	return size, err
+}
