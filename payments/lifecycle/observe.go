@@ -76,7 +76,7 @@ func (p *Payment) Observe(n int, word Word, now clock.Time) Change {
 	case word.Outcome == channels.Succeeded && word.ChannelID != attempt.ChannelID && word.ChannelID != "" && attempt.ChannelID != "":
 		change.Mismatch = "the attempt was paid under another id of the channel's"
 	}
-	p.reschedule(word, change, now)
+	p.reschedule(word, now)
 	return change
 }
 
@@ -173,14 +173,14 @@ func (p *Payment) charged(n int, to ledger.Account) ledger.Entry {
 		And(attempt.Fee, ledger.Merchant(p.Merchant), ledger.Fees(attempt.Channel))
 }
 
-func (p *Payment) reschedule(word Word, change Change, now clock.Time) {
+func (p *Payment) reschedule(word Word, now clock.Time) {
 	switch {
 	case word.Source == FromCallback: // Whoever has claimed the next poll still has it.
 	case p.Status.Live():
 		if p.backOff(now); now < p.ExpiresAt {
 			p.DueAt = min(p.DueAt, p.ExpiresAt)
 		}
-	case word.Source == FromQuery && change.Event != "payment.closed" && p.DueAt != 0: // The last look.
+	case word.Source == FromQuery && p.Polls > 0: // The last look has been claimed. No earlier query stands in for it.
 		unanswered := word.Outcome == channels.Unknown || word.Outcome == channels.NotSent || word.Outcome == channels.Refused
 		if p.backOff(now); !unanswered || p.Polls >= lastLookTries {
 			p.Follow = Follow{}

@@ -1,0 +1,176 @@
+package payments_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"tollgate/channels"
+	"tollgate/internal/id"
+	"tollgate/payments"
+	"tollgate/payments/lifecycle"
+	"tollgate/payments/store"
+)
+
+func (c *cell) chargeOf(p *lifecycle.Payment) *item {
+	return c.bank.items[id.Reference(p.ID, len(p.Attempts))]
+}
+
+func TestTwoRefundsOfSixtyOnAHundred(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		on := c.instances()
+		for _, m := range []move{behaves, takesItsTime, losesAnswer} {
+			for range 5 {
+				c.bank.always(behaves)
+				p := c.pay("ann", 100)
+				c.bank.always(m)
+				got := together(2, func(i int) error { return on[i].refund(as("ann"), p, 60) })
+				equal(t, "results when the bank "+string(m), got, map[string]int{"ok": 1, "refund_exceeds_payment": 1})
+				equal(t, "refunds at the bank", len(c.chargeOf(p).refunds), 1)
+			}
+		}
+		c.wantBalance("", 1500-5*60, 0)
+	})
+}
+
+func TestSimultaneousPaymentsChargeOnce(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		on, caller, request := c.instances(), as("ann"), order(100, "card")
+		got := together(20, func(i int) error { return errorOf(on[i%2].Pay(caller, lifecycle.ForOrder, request)) })
+		equal(t, "results under one key", got, map[string]int{"ok": 20})
+
+		request = order(10, "card")
+		got = together(20, func(i int) error { return errorOf(on[i%2].Pay(as("ann"), lifecycle.ForOrder, request)) })
+		equal(t, "results for one order", [2]int{got["ok"], got["order_in_progress"] + got["order_already_paid"]}, [2]int{1, 19})
+		equal(t, "calls to the bank", len(c.bank.said), 2)
+		c.wantBalance("", 110, 0)
+	})
+}
+
+func TestRefusalAfterAPollHasSentAgainGoesToNoOtherChannel(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		c.bank.always(refuses)
+		c.bank.during = func() { // The sender is paused with the refusal in hand.
+			c.bank.pick = func(_ *item, moves []move) move {
+				if slices.Contains(moves, declines) { // A send.
+					return losesAnswer
+				}
+				return behaves
+			}
+			c.after(time.Minute)
+		}
+		p := c.pay("ann", 100)
+		equal(t, "status", p.Status, lifecycle.Processing)
+		c.after(time.Minute)
+		equal(t, "charges at the bank", len(c.bank.items), 1)
+		c.wantBalance("", 100, 0)
+	})
+}
+
+func TestSilenceNeverFailsAPayment(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		c.bank.always(losesAnswer)
+		p := c.pay("ann", 100)
+		for range 20 {
+			c.after(24 * time.Hour)
+		}
+		equal(t, "status", c.reload(p).Status, lifecycle.Processing)
+		c.bank.always(behaves)
+		c.after(5 * time.Minute)
+		c.wantBalance("", 100, 0)
+	})
+}
+
+func TestPaidAfterItsCloseWithNoCallback(t *testing.T) {
+	for name, closing := range map[string]func(*cell, *lifecycle.Payment, func()){
+		"nothing else happens": func(_ *cell, _ *lifecycle.Payment, closeIt func()) { closeIt() },
+		"an operator asks at once": func(c *cell, p *lifecycle.Payment, closeIt func()) {
+			closeIt()
+			_, err := c.QueryPayment(operator, p.ID)
+			c.ok(err)
+		},
+		"a poll from before the close answers after it": func(c *cell, _ *lifecycle.Payment, closeIt func()) {
+			c.bank.during = closeIt
+			c.after(time.Minute)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachDatabase(t, func(t *testing.T, c *cell) {
+				c.bank.always(asksPayer)
+				p := c.pay("ann", 100)
+				c.bank.always(behaves)
+				closing(c, p, func() {
+					if closed, err := c.ClosePayment(as("ann"), p.ID); err != nil || closed.Status != lifecycle.Closed {
+						t.Errorf("close: got %v, %v", closed, err)
+					}
+				})
+				c.chargeOf(p).become(channels.Succeeded)
+				for range 3 {
+					c.after(10 * time.Minute)
+				}
+				equal(t, "refunds at the bank", len(c.chargeOf(p).refunds), 1)
+				equal(t, "status", c.reload(p).Status, lifecycle.Closed)
+				c.wantBalance("", 0, 0)
+			})
+		})
+	}
+}
+
+func TestInstancesShareDuePolls(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		const count = 300 // More than one sweep takes.
+		c.bank.always(losesAnswer)
+		together(count, func(i int) error {
+			return errorOf(c.Pay(as(fmt.Sprint("user", i)), lifecycle.ForOrder, order(1, "card")))
+		})
+		c.bank.always(behaves)
+		c.advance(time.Minute)
+		var cores []*payments.Core
+		for _, instance := range c.instances() {
+			cores = append(cores, payments.New(instance.books, c.settings, quiet, c.now))
+		}
+		for range 2 {
+			equal(t, "sweeps", together(2, func(i int) error {
+				defer cores[i].AwaitPolls()
+				_, err := cores[i].Sweep()
+				return err
+			}), map[string]int{"ok": 2})
+		}
+		equal(t, "sends and queries", len(c.bank.said), 2*count)
+		c.wantBalance("", count, 0)
+	})
+}
+
+func TestRetentionPrunesOnlyWorkingRecords(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		c.settings.Subscriptions["shop"] = []payments.Subscription{{Endpoint: "up"}, {Endpoint: "down"}}
+		db, caller, request := c.sql(), as("ann"), order(100, "card")
+		p, _, err := c.Pay(caller, lifecycle.ForOrder, request)
+		c.ok(err)
+		wrong := c.chargeOf(p).observation(channels.Succeeded)
+		wrong.Amount++
+		c.bank.post("first", wrong)
+		c.bank.post("first", channels.Observation{Outcome: channels.Succeeded, Reference: "someone else's"})
+		_, err = db.Exec("UPDATE deliveries SET state = 'delivered', due_at = 0 WHERE endpoint = 'up'")
+		c.ok(err)
+
+		const day = 24 * time.Hour
+		for _, tt := range []struct {
+			wait time.Duration
+			want [2]int
+		}{{29 * day, [2]int{2, 3}}, {2 * day, [2]int{1, 3}}, {150 * day, [2]int{1, 2}}} {
+			c.advance(tt.wait)
+			for more := true; more; c.ok(err) {
+				more, err = c.Prune()
+			}
+			equal(t, "deliveries and exchanges", [2]int{c.count(db, "deliveries"), c.count(db, "exchanges")}, tt.want)
+		}
+		unmatched, err := c.books.Unmatched(store.Page{Limit: 10})
+		c.ok(err)
+		equal(t, "unmatched exchanges, and pending deliveries", [2]int{len(unmatched), c.count(db, "deliveries WHERE state = 'pending'")}, [2]int{2, 1})
+		_, replayed, err := c.Pay(caller, lifecycle.ForOrder, request)
+		c.ok(err)
+		equal(t, "the key still replays", replayed, true)
+	})
+}
