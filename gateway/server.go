@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"tollgate/internal/problem"
+	"tollgate/internal/sock"
 )
 
 func (g *Gateway) newServer(config *Config) *fasthttp.Server {
@@ -76,23 +76,8 @@ func (g *Gateway) handleUnreadable(ctx *fasthttp.RequestCtx, err error) {
 		refusal = problem.RequestTimeout.New("send the whole request within %v", x.config.ReadTimeout)
 	}
 	g.finish(x, refusal)
-	answerAndLinger(ctx)
-}
-
-// answerAndLinger sends the response, then reads for a moment. Closing with input unread
-// would reset the connection, and a client that is still sending would never see why.
-func answerAndLinger(ctx *fasthttp.RequestCtx) {
-	const patience, mostBytes = 500 * time.Millisecond, 32 << 20
-	conn := ctx.Conn()
-	ctx.SetConnectionClose()
-	_ = conn.SetDeadline(time.Now().Add(patience))
-	if _, err := ctx.Response.WriteTo(conn); err == nil {
-		if half, ok := conn.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite()
-		}
-		_, _ = io.CopyN(io.Discard, conn, mostBytes)
-	}
-	_ = conn.Close()
+	// fasthttp sends the response, after those to any earlier requests, and closes.
+	sock.Linger(ctx.Conn(), 500*time.Millisecond)
 }
 
 // serverLog passes on the one message of fasthttp's that operators need. The others quote requests, tokens included.

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -21,6 +22,7 @@ type Conn struct {
 	peer        netip.Addr
 	read, write direction
 	turn        turn
+	lingers     atomic.Bool
 }
 
 // A direction is the reading or the writing half of a connection.
@@ -112,10 +114,20 @@ func (d *direction) tryWrite(fd uintptr) bool {
 }
 
 // Close closes the connection.
-func (c *Conn) Close() error { return c.tcp.Close() }
+func (c *Conn) Close() error {
+	const mostBytes = 32 << 20
+	if c.lingers.Swap(false) && c.tcp.CloseWrite() == nil {
+		_, _ = io.CopyN(io.Discard, c, mostBytes)
+	}
+	return c.tcp.Close()
+}
 
-// CloseWrite tells the peer that nothing more will be sent.
-func (c *Conn) CloseWrite() error { return c.tcp.CloseWrite() }
+// Linger gives a Conn, or a TLS connection over one, this long to finish, and has Close read for the rest of it.
+// Closing with input unread would reset the connection, and a peer that is still sending would never see why.
+func Linger(conn net.Conn, patience time.Duration) {
+	c := beneath(conn)
+	c.lingers.Store(c.SetDeadline(time.Now().Add(patience)) == nil)
+}
 
 // LocalAddr returns this end's address.
 func (c *Conn) LocalAddr() net.Addr { return c.tcp.LocalAddr() }
@@ -124,11 +136,13 @@ func (c *Conn) LocalAddr() net.Addr { return c.tcp.LocalAddr() }
 func (c *Conn) RemoteAddr() net.Addr { return c.tcp.RemoteAddr() }
 
 // Peer returns the IP address at the other end of a Conn, or of a TLS connection over one.
-func Peer(conn net.Conn) netip.Addr {
+func Peer(conn net.Conn) netip.Addr { return beneath(conn).peer }
+
+func beneath(conn net.Conn) *Conn {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	return conn.(*Conn).peer
+	return conn.(*Conn)
 }
 
 // SetDeadline sets both deadlines.
