@@ -12,8 +12,10 @@ import (
 	"io"
 	jitter "math/rand/v2"
 	"net/http"
+	"net/http/httptrace"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -66,7 +68,16 @@ type Response struct {
 }
 
 // An Error is the gateway's or a cell's refusal.
-type Error problem.Body
+type Error struct {
+	Title     string `json:"title"`
+	Status    int    `json:"status"`
+	Code      string `json:"code"` // Stable. For an answer that is not Tollgate's, "http_" and the status.
+	Detail    string `json:"detail"`
+	Retryable bool   `json:"retryable"`
+	RequestID string `json:"request_id"`
+}
+
+const foreignCode = "http_"
 
 func (e *Error) Error() string { return e.Code + ": " + e.Detail }
 
@@ -76,8 +87,8 @@ func (r *Response) Err() error {
 		return nil
 	}
 	e := new(Error)
-	if json.Unmarshal(r.Body, e) != nil || e.Code == "" { // From something in between, such as a load balancer.
-		e = &Error{Status: r.Status, Code: "http_" + strconv.Itoa(r.Status), Detail: http.StatusText(r.Status)}
+	if json.Unmarshal(r.Body, e) != nil || e.Code == "" || e.Status != r.Status { // From something in between, such as a load balancer.
+		e = &Error{Status: r.Status, Code: foreignCode + strconv.Itoa(r.Status), Detail: http.StatusText(r.Status)}
 		e.Retryable = problem.Kind{Status: r.Status}.Retryable()
 	}
 	return e
@@ -90,38 +101,56 @@ var ErrOutcomeUnknown = errors.New("the outcome is unknown")
 // Do makes a call. The path includes any query, already escaped. It retries while the answer is retryable,
 // and returns the last one. If any send may have taken effect and none was answered for good, it
 // returns ErrOutcomeUnknown instead: a last "try again" would not mean that nothing happened.
+// Once a send may have taken effect, only a read or a call with an idempotency key is sent again.
 func (c *Client) Do(ctx context.Context, method, path, idempotencyKey string, body []byte) (*Response, error) {
+	repeatable := idempotencyKey != "" || method == http.MethodGet || method == http.MethodHead
 	var doubt error
 	for attempt := 1; ; attempt++ {
 		request, err := c.NewRequest(ctx, method, path, idempotencyKey, body)
 		if err != nil {
 			return nil, err
 		}
-		response, err := c.send(request)
-		wait := 50*time.Millisecond<<min(attempt, 8) + jitter.N(100*time.Millisecond)
-		if err == nil {
+		response, sends, err := c.send(request)
+		wait, again := 50*time.Millisecond<<min(attempt, 8)+jitter.N(100*time.Millisecond), true
+		if err != nil && sends > 0 {
+			doubt = err
+		} else if err == nil {
 			refusal, refused := errors.AsType[*Error](response.Err())
-			// net/http itself resends on a dead connection, with the same nonce.
-			replayed := refused && refusal.Code == problem.ReplayedNonce.Code
-			if !refused || !refusal.Retryable && !replayed {
+			if !refused || refusal.settles() {
 				return response, nil
 			}
-			if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > 0 {
-				wait += time.Duration(seconds) * time.Second
-			} else if refusal.Status != http.StatusRequestTimeout {
-				err = refusal
+			// net/http itself resends on a dead connection, with the same nonce, and shows only the last answer.
+			replayed := refusal.Code == problem.ReplayedNonce.Code
+			if sends > 1 || replayed || refusal.mayHaveActed() {
+				doubt = refusal
 			}
+			seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32)
+			wait, again = wait+time.Duration(seconds)*time.Second, refusal.Retryable || replayed
 		}
-		doubt = cmp.Or(err, doubt)
-		if attempt < cmp.Or(c.Attempts, defaultAttempts) && wait <= longestWait && sleep(ctx, wait) {
+		again = again && (repeatable || doubt == nil) && attempt < cmp.Or(c.Attempts, defaultAttempts)
+		if again && wait <= longestWait && sleep(ctx, wait) {
 			continue
 		}
 		if doubt != nil {
 			return nil, fmt.Errorf("%w: %w", ErrOutcomeUnknown, doubt)
 		}
-		return response, nil
+		return response, err
 	}
 }
+
+// settles reports whether this is the answer to the call, and not only to one send of it.
+// A send that was turned away at the door, say for a token that has just expired, says nothing of earlier ones.
+func (e *Error) settles() bool {
+	atTheDoor := e.Status == http.StatusUnauthorized || e.Code == problem.Forbidden.Code || e.Code == problem.ReplayedNonce.Code
+	return !e.Retryable && !atTheDoor && !e.foreign()
+}
+
+// mayHaveActed takes only Tollgate's own 503 to mean that nothing was done: proxies send one for a lost answer too.
+func (e *Error) mayHaveActed() bool {
+	return e.Status >= http.StatusInternalServerError && (e.Status != http.StatusServiceUnavailable || e.foreign())
+}
+
+func (e *Error) foreign() bool { return strings.HasPrefix(e.Code, foreignCode) }
 
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
@@ -163,12 +192,24 @@ func (c *Client) NewRequest(ctx context.Context, method, path, idempotencyKey st
 	return request, nil
 }
 
-func (c *Client) send(request *http.Request) (*Response, error) {
-	response, err := c.HTTP.Do(request)
+// send also returns how many connections the request was given. With none, it never left.
+func (c *Client) send(request *http.Request) (_ *Response, sends int32, _ error) {
+	var connections atomic.Int32
+	var traced atomic.Bool
+	response, err := c.HTTP.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+		GetConn: func(string) { traced.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { connections.Add(1) },
+	})))
+	if sends = connections.Load(); !traced.Load() { // A transport that does not say may have sent it.
+		sends = 1
+	}
 	if err != nil {
-		return nil, err
+		return nil, sends, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResponse))
-	return &Response{response.StatusCode, response.Header, body}, err
+	if err != nil {
+		return nil, max(sends, 1), err
+	}
+	return &Response{response.StatusCode, response.Header, body}, sends, nil
 }
