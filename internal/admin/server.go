@@ -93,9 +93,9 @@ const headerRequestID = "X-Request-Id"
 func (s *Server) guard(needed Role, next func(http.ResponseWriter, *http.Request, Operator) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(headerRequestID, strings.ToLower(rand.Text()))
-		token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		switch operator, known := s.state.Load().operators[sha256.Sum256([]byte(token))]; {
-		case !known:
+		case !known || !strings.EqualFold(scheme, "Bearer"):
 			refuse(w, problem.InvalidToken.New("send Authorization: Bearer with a token from admin.operators"))
 		case !operator.Role.includes(needed):
 			refuse(w, problem.Forbidden.New("this needs the role %s, and %s has the role %s", needed, operator.Name, operator.Role))

@@ -39,8 +39,12 @@ func RunCell(ctx context.Context, configPath string, options CellOptions, logs i
 			return fmt.Errorf("%s has several instances; give this one's address with --listen", config.Name)
 		}
 		listener, err := p.bind("cell", cmp.Or(options.Listen, config.Instances[0].Address()))
+		if err != nil {
+			return err
+		}
+		books, err := p.openStore(ctx, config)
 		if err == nil {
-			err = p.startCell(ctx, config, listener)
+			err = p.startCell(config, books, listener)
 		}
 		if err != nil {
 			return err
@@ -74,6 +78,7 @@ func RunSimulator(ctx context.Context, configPath string, logs io.Writer) error 
 func (p *process) startSimulator(listener net.Listener) error {
 	simulator, err := sim.Open(p.config.Simulator, p.log, time.Now)
 	if err == nil {
+		p.simulating = true
 		p.serve("simulator", simulator, listener)
 	}
 	return err
@@ -90,7 +95,16 @@ type cell struct {
 	pool     channels.Pool
 }
 
-func (p *process) startCell(ctx context.Context, config *Cell, listener net.Listener) (err error) {
+// openStore opens a cell's database, which is closed when the process stops.
+func (p *process) openStore(ctx context.Context, config *Cell) (*store.Store, error) {
+	books, err := store.Open(ctx, string(config.Database), config.Name, p.log)
+	if err == nil {
+		p.stops = append(p.stops, func(context.Context) error { return books.Close() })
+	}
+	return books, err
+}
+
+func (p *process) startCell(config *Cell, books *store.Store, listener net.Listener) (err error) {
 	if config.Instances[0].IsTLS() {
 		if listener, err = p.config.Link.Secure(listener); err != nil {
 			return err
@@ -98,10 +112,7 @@ func (p *process) startCell(ctx context.Context, config *Cell, listener net.List
 	} else if host, _, _ := net.SplitHostPort(listener.Addr().String()); !conf.IsLoopback(host) {
 		return errors.New("link:// is not encrypted, so it is for loopback only; use links:// and set link.tls")
 	}
-	c := &cell{config: config}
-	if c.store, err = store.Open(ctx, string(config.Database), config.Name, p.log); err != nil {
-		return err
-	}
+	c := &cell{config: config, store: books}
 	c.core, c.notifier = payments.New(c.store, c.settings(p.config), p.log, time.Now), notify.New(c.store, p.log, time.Now)
 	c.apply(p.config)
 	working, stopWorking := context.WithCancel(context.Background())
@@ -115,7 +126,7 @@ func (p *process) startCell(ctx context.Context, config *Cell, listener net.List
 		stopWorking()
 		c.notifier.Close()
 		<-stopped
-		return c.store.Close()
+		return nil
 	})
 
 	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log}

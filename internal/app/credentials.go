@@ -91,11 +91,13 @@ func urlOf(listen string, secure bool) string {
 }
 
 // ErrNoTokenSecret means that the config can verify tokens but not make them.
-var ErrNoTokenSecret = errors.New("making a token needs an HS256 key in tokens.keys")
+var ErrNoTokenSecret = errors.New("making a token needs an HS256 key in tokens.keys that speaks for the first merchant")
 
 // MintToken returns a user's token that lasts a day. With no scopes, it has all those of the key in Credentials.
 func (c *Config) MintToken(user string, scopes ...string) (string, error) {
-	i := slices.IndexFunc(c.Tokens.Keys, func(key token.KeyConfig) bool { return key.Secret != "" })
+	i := slices.IndexFunc(c.Tokens.Keys, func(key token.KeyConfig) bool {
+		return key.Secret != "" && (len(c.Merchants) == 0 || slices.Contains(key.Merchants, c.Merchants[0].ID))
+	})
 	if i < 0 {
 		return "", ErrNoTokenSecret
 	}
@@ -110,5 +112,9 @@ func (c *Config) MintToken(user string, scopes ...string) (string, error) {
 	if key.Audience != "" {
 		claims["aud"] = key.Audience
 	}
-	return jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(key.Secret))
+	minted := jwt.NewWithClaims(jwt.SigningMethodHS256, claims)
+	if key.ID != "" {
+		minted.Header["kid"] = key.ID
+	}
+	return minted.SignedString([]byte(key.Secret))
 }

@@ -24,16 +24,17 @@ import (
 // A process is one run of Tollgate, with whichever parts its command asks for.
 type process struct {
 	path    string
-	adjust  func(*Config) // Fits each config that is loaded to this run, if not nil.
+	adjust  func(*Config) error // Fits each config that is loaded to this run, if not nil.
 	config  *Config
 	level   slog.LevelVar
 	log     *slog.Logger
 	metrics *metrics.Set
 	hangups chan os.Signal
 
-	gateway *gateway.Gateway
-	cell    *cell
-	admin   *admin.Server
+	gateway    *gateway.Gateway
+	cell       *cell
+	admin      *admin.Server
+	simulating bool
 
 	failed   chan error                    // A part has stopped by itself.
 	stops    []func(context.Context) error // Run last first.

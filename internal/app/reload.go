@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"tollgate/internal/conf"
 )
@@ -26,7 +27,7 @@ func (p *process) reloadUntil(ctx context.Context) error {
 
 		next, err := Load(p.path)
 		if watched = next.source; err == nil && p.adjust != nil {
-			p.adjust(next)
+			err = p.adjust(next)
 		}
 		if err == nil {
 			err = p.apply(next)
@@ -42,7 +43,7 @@ func (p *process) reloadUntil(ctx context.Context) error {
 func (p *process) apply(next *Config) error {
 	changes := conf.Diff(p.config, next)
 	for _, change := range changes {
-		if change.NeedsRestart {
+		if change.NeedsRestart && p.uses(change.Setting) {
 			return fmt.Errorf("%s cannot change while running; restart, or put it back", change.Setting)
 		}
 	}
@@ -74,6 +75,21 @@ func (p *process) apply(next *Config) error {
 	p.level.Set(next.Log.Level)
 	p.config = next
 	return nil
+}
+
+// uses reports whether a setting is one of this process's parts'. All roles can share a file,
+// and a change that restarts the gateway must not leave every cell refusing its reloads.
+func (p *process) uses(setting string) bool {
+	switch section, _, _ := strings.Cut(setting, "."); {
+	case section == "gateway" || section == "tokens" || setting == "admin.listen":
+		return p.gateway != nil
+	case section == "admin":
+		return p.admin != nil
+	case section == "simulator":
+		return p.simulating
+	default:
+		return true
+	}
 }
 
 func (p *process) countReload(err error, n int) {

@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -22,6 +23,8 @@ import (
 
 //go:embed up.yaml
 var upConfig string
+
+var errOneCell = errors.New("up runs one cell; for more, use tollgate gateway and tollgate cell")
 
 // UpOptions is the flags of up. An address left empty is the config's.
 type UpOptions struct{ Dir, Listen, AdminListen string }
@@ -33,7 +36,7 @@ func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Add
 	}
 	return run(ctx, filepath.Join(options.Dir, configName), logs, func(p *process) error {
 		if len(p.config.Cells) != 1 {
-			return errors.New("up runs one cell; for more, use tollgate gateway and tollgate cell")
+			return errOneCell
 		}
 		cell, err := p.config.Cell("")
 		if err != nil {
@@ -56,7 +59,16 @@ func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Add
 		if err != nil {
 			return err
 		}
-		p.adjust = l.fillIn
+		instances := slices.Clone(cell.Instances)
+		p.adjust = func(next *Config) error { // Or the gateway would turn to instances that nothing serves.
+			if len(next.Cells) != 1 {
+				return errOneCell
+			} else if !slices.Equal(next.Cells[0].Instances, instances) {
+				return errors.New("the cell's instances cannot change while up runs; restart, or put them back")
+			}
+			l.fillIn(next)
+			return nil
+		}
 		if err := p.startAll(ctx, cell, l); err != nil {
 			return err
 		}
@@ -71,12 +83,17 @@ func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Add
 
 func (p *process) startAll(ctx context.Context, cell *Cell, l upListeners) error {
 	l.fillIn(p.config)
+	// The database's lock comes first, so that a second up in this folder stops before it touches the simulator's books.
+	books, err := p.openStore(ctx, cell)
+	if err != nil {
+		return err
+	}
 	if l.simulator != nil {
 		if err := p.startSimulator(l.simulator); err != nil {
 			return err
 		}
 	}
-	if err := p.startCell(ctx, cell, l.cell); err != nil {
+	if err := p.startCell(cell, books, l.cell); err != nil {
 		return err
 	}
 	if _, err := p.config.Cluster().Init(); err != nil {
