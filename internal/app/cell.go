@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"tollgate/channels"
@@ -93,6 +94,7 @@ type cell struct {
 
 	channels []Channel // What pool was made from.
 	pool     channels.Pool
+	peers    atomic.Pointer[peers]
 }
 
 // openStore opens a cell's database, which is closed when the process stops.
@@ -129,7 +131,7 @@ func (p *process) startCell(config *Cell, books *store.Store, listener net.Liste
 		return nil
 	})
 
-	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log}
+	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log, Relay: c.relay}
 	p.serve("cell", &link.Server{
 		Cell: config.Name, Secret: string(p.config.Link.Secret), Requests: handler.Public, Commands: handler.Command, Log: p.log,
 	}, listener)
@@ -146,6 +148,7 @@ func (c *cell) accepts(next *Config) error {
 
 func (c *cell) apply(config *Config) {
 	c.core.Apply(c.settings(config))
+	c.peers.Store(&peers{config.Cluster(), c.pool})
 	endpoints := map[string][]notify.EndpointConfig{}
 	for _, merchant := range config.Merchants {
 		endpoints[merchant.ID] = merchant.Webhooks

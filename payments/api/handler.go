@@ -25,6 +25,9 @@ type Handler struct {
 	Core  *payments.Core
 	Store *store.Store
 	Log   *slog.Logger
+
+	// Relay, if set, offers a channel's callback to the cell that owns its subject. A nil reply leaves it to this one.
+	Relay func(channel string, header http.Header, request *link.Request) (*link.Reply, error)
 }
 
 // A route is one call. A {name} in its path matches any one segment.
@@ -64,6 +67,10 @@ func (h *Handler) serve(routes []route, caller payments.Caller, request *link.Re
 	c := &call{Handler: h, Caller: caller, request: request, status: http.StatusOK}
 
 	result, err := c.dispatch(routes)
+	if relayed, isRelayed := result.(*link.Reply); isRelayed && err == nil {
+		reply.Status, reply.Headers, reply.Body = relayed.Status, append(reply.Headers, relayed.Headers...), relayed.Body
+		return
+	}
 	answer, isRaw := result.(channels.Receipt)
 	if err == nil && !isRaw {
 		answer.ContentType = "application/json"

@@ -18,6 +18,7 @@ import (
 var operatorRoutes = []route{
 	{method: get, path: cluster.StatusPath, serve: (*call).cellStatus},
 	{method: post, path: cluster.ClaimPath, serve: (*call).claim},
+	{method: post, path: "/v1/callbacks/{channel}", serve: (*call).takeCallback}, // From another cell; never relayed again.
 	{method: get, path: "/payments/{id}", serve: (*call).getPayment},
 	{method: get, path: "/payments/{id}/refunds", parameters: paging, serve: (*call).listRefunds},
 	{method: get, path: "/payments/{id}/exchanges", parameters: paging, serve: (*call).listExchanges},

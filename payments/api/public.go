@@ -226,9 +226,22 @@ func (c *call) listEvents() (any, error) {
 }
 
 func (c *call) callback() (any, error) {
+	if c.Relay != nil {
+		if reply, err := c.Relay(c.segments[0], c.header(), c.request); reply != nil || err != nil {
+			return reply, err
+		}
+	}
+	return c.takeCallback()
+}
+
+func (c *call) takeCallback() (any, error) {
+	return c.Core.Callback(&c.Caller, c.segments[0], c.header(), c.request.Body)
+}
+
+func (c *call) header() http.Header {
 	header := http.Header{}
 	for name, value := range c.request.Headers.All() {
 		header.Add(string(name), string(value))
 	}
-	return c.Core.Callback(&c.Caller, c.segments[0], header, c.request.Body)
+	return header
 }
