@@ -153,7 +153,7 @@ func (tx *Tx) begin(batch []*Command) error {
 	wanted := func() []load {
 		for _, c := range batch {
 			if c.Want != nil && tx.store.writer.distant() {
-				c.Want(tx)
+				tx.want(c)
 			}
 		}
 		return tx.loads()
@@ -173,6 +173,16 @@ func (tx *Tx) begin(batch []*Command) error {
 		tx.read(loads)
 	}
 	return tx.err
+}
+
+// want survives a panic, since Apply reads whatever it needs that has not been read for it.
+func (tx *Tx) want(c *Command) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			tx.store.complaints.Do(func() { tx.store.log.Error("a command panicked", "panic", cause, "stack", string(debug.Stack())) })
+		}
+	}()
+	c.Want(tx)
 }
 
 func (tx *Tx) apply(c *Command) (err error) {

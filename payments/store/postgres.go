@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"strings"
 	"time"
 
@@ -53,6 +55,7 @@ func postgresConfig(address string) (*pgx.ConnConfig, error) {
 
 // postgresWriter sends each step's statements together, so a batch takes two or three round trips whatever its size.
 type postgresWriter struct {
+	cell       string
 	config     *pgx.ConnConfig
 	conn       *pgx.Conn
 	statements map[any]string
@@ -63,7 +66,7 @@ func openPostgres(ctx context.Context, address, cell string) (writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &postgresWriter{config: config.Copy(), statements: map[any]string{}}
+	w := &postgresWriter{cell: cell, config: config.Copy(), statements: map[any]string{}}
 	maps.Copy(w.config.RuntimeParams, writerSettings)
 	if err := w.connect(ctx); err != nil {
 		return nil, err
@@ -124,8 +127,10 @@ func (w *postgresWriter) begin(partitions []int, loads []load, found func([]any)
 	batch := new(pgx.Batch)
 	batch.Queue("BEGIN")
 	queueQuery(batch, found, "SELECT "+partitionTable.list()+" FROM partitions WHERE partition = ANY($1) ORDER BY partition FOR NO KEY UPDATE", partitions)
-	// A newer instance may have migrated the database since this one started.
-	queueQuery(batch, func(values []any) error { return checkVersion(values[0].(int64)) }, "SELECT min_writer FROM cell")
+	// Since this instance started, a newer one may have migrated the database, or the address may have come to lead elsewhere.
+	queueQuery(batch, func(values []any) error {
+		return checkIdentity(values[0].(string), values[1].(int64), w.cell)
+	}, "SELECT name, min_writer FROM cell")
 	w.queueLoads(batch, loads)
 	err := w.send(batch)
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == "55P03" { // The wait for a lock timed out.
@@ -274,6 +279,18 @@ func (w *postgresWriter) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
 	defer cancel()
 	return w.conn.Close(ctx)
+}
+
+// lostConnection reports whether an error is that of a connection that was made, and has since ended.
+func lostConnection(err error) bool {
+	if _, neverMade := errors.AsType[*pgconn.ConnectError](err); neverMade {
+		return false
+	}
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return failure.SeverityUnlocalized == "FATAL"
+	}
+	_, broken := errors.AsType[*net.OpError](err)
+	return broken || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func postgresFailure(err, otherwise error) error {

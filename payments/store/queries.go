@@ -89,12 +89,13 @@ func (r *Reader) Wallet(merchant, user string) (*ledger.Wallet, error) {
 
 // Statement returns a wallet's entries, newest first, from the one at a position in the journal.
 func (r *Reader) Statement(w *ledger.Wallet, from int64, limit int) ([]*Record, error) {
-	return list(r, journalTable, `partition = $1 AND merchant = $2 AND user_id = $3 AND seq IN (
+	// Given a join, or the partition in the outer condition, PostgreSQL may read the partition's whole journal.
+	return list(r, journalTable, `merchant = $2 AND user_id = $3 AND id IN (
 		WITH RECURSIVE chain(seq, n) AS (
 			SELECT CAST($4 AS BIGINT), 1
 			UNION ALL
-			SELECT j.previous, n + 1 FROM chain JOIN journal j ON j.partition = $1 AND j.seq = chain.seq WHERE n < $5
-		) SELECT seq FROM chain
+			SELECT (SELECT previous FROM journal WHERE partition = $1 AND seq = chain.seq), n + 1 FROM chain WHERE seq > 0 AND n < $5
+		) SELECT (SELECT id FROM journal WHERE partition = $1 AND seq = chain.seq) FROM chain
 	) ORDER BY seq DESC`, w.Partition, w.Merchant, w.User, from, limit)
 }
 

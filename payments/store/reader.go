@@ -96,6 +96,10 @@ func (r *Reader) each(found func([]any) error, text string, args ...any) error {
 		defer cancel()
 	}
 	rows, err := r.query(ctx, text, args)
+	// After a server's restart, each idle connection fails once.
+	for spare := readConnections; err != nil && spare > 0 && r.snapshot == nil && lostConnection(err); spare-- {
+		rows, err = r.query(ctx, text, args)
+	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}

@@ -192,6 +192,10 @@ func identify(ctx context.Context, db *sql.DB, cell string) error {
 	if err := db.QueryRowContext(ctx, "SELECT name, min_writer FROM cell").Scan(&name, &minWriter); err != nil {
 		return fmt.Errorf("it is not a Tollgate database, or cannot be reached: %w", err)
 	}
+	return checkIdentity(name, minWriter, cell)
+}
+
+func checkIdentity(name string, minWriter int64, cell string) error {
 	if name != cell {
 		return fmt.Errorf("it holds the books of the cell %q; a cell keeps its name for life", name)
 	}

@@ -1,0 +1,9 @@
+package store
+
+// Asked returns the text of each query that the reader has run.
+func (r *Reader) Asked() (texts []string) {
+	for text := range r.statements.Range {
+		texts = append(texts, text.(string))
+	}
+	return texts
+}
