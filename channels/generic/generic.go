@@ -87,6 +87,8 @@ func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observat
 	if request.PaymentToken != "" {
 		request.PaymentToken = "[secret]"
 		seen.Sent, _ = json.Marshal(request) // It has just been marshalled with the token.
+		// An error page may quote the request.
+		seen.Received = bytes.ReplaceAll(seen.Received, []byte(c.PaymentToken), []byte(request.PaymentToken))
 	}
 	return seen
 }
