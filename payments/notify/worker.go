@@ -202,6 +202,9 @@ func finish(d *store.Delivery, result string, delivered bool, now clock.Time) {
 
 // send makes one attempt. Its result names no URL, which may hold a token.
 func (w *worker) send(record *store.Record) (result string, delivered bool) {
+	if record == nil {
+		return "the event is missing", false
+	}
 	body, err := json.Marshal(NewEvent(record))
 	if err != nil {
 		return "the event is damaged", false
