@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	format     = 0x3165636e6f6e6774 // "tgnonce1"
+	format     = 0x3265636e6f6e6774 // "tgnonce2"
 	headerSize = 64 << 10           // A whole number of pages on every system.
 	// lease is how far ahead the horizon is set, and so how rarely a request waits for the disk.
 	lease second = 10
@@ -48,6 +48,7 @@ type header struct {
 	next    uint64 // The position of the oldest record, which the next one replaces.
 	floor   second
 	horizon second // No record that may be missing from the disk is stamped later.
+	reach   uint64 // How many places have ever been written.
 }
 
 func openJournal(path string, capacity int, boot uint64) (*journal, error) {
@@ -101,7 +102,7 @@ func (j *journal) load(capacity int, boot uint64) error {
 		j.header.next = uint64(had) // The capacity has been raised: use the new room first.
 	}
 	j.seed, j.records = j.header.seed, j.records[:capacity]
-	j.header.boot, j.header.next = boot, j.header.next%uint64(capacity)
+	j.header.boot, j.header.next, j.header.reach = boot, j.header.next%uint64(capacity), min(j.header.reach, uint64(capacity))
 	if err := j.syncHeader(); err != nil {
 		return err
 	}
@@ -119,11 +120,8 @@ func (j *journal) syncHeader() error {
 // all yields the records, before the journal is shared.
 func (j *journal) all() iter.Seq[record] {
 	return func(yield func(record) bool) {
-		for i, r := range j.records {
-			if r.stamp == 0 && uint64(i) >= j.header.next { // The ring has never come this far.
-				break
-			}
-			if r.stamp != 0 && !yield(r) {
+		for i, r := range j.records[:j.header.reach] {
+			if r.stamp != 0 && !yield(r) { // A power loss leaves gaps.
 				return
 			}
 			if i%releaseEvery == 0 {
@@ -153,7 +151,7 @@ func (j *journal) append(r record, oldest time.Time) error {
 		}
 	}
 	h.floor = max(h.floor, slot.stamp)
-	*slot = r
+	*slot, h.reach = r, max(h.reach, h.next+1)
 	if h.next++; h.next == uint64(len(j.records)) {
 		h.next = 0
 	}

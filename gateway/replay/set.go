@@ -18,8 +18,8 @@ type record struct {
 
 const recordSize = int(unsafe.Sizeof(record{}))
 
-func newRecord(print uint64, stamp second) record {
-	return record{uint32(print), uint32(print >> 32), stamp}
+func newRecord(fingerprint uint64, stamp second) record {
+	return record{uint32(fingerprint), uint32(fingerprint >> 32), stamp}
 }
 
 func (r record) print() uint64 { return uint64(r.high)<<32 | uint64(r.low) }
@@ -39,9 +39,9 @@ type set struct {
 }
 
 // find returns the slot that holds the fingerprint, or the empty one where it belongs.
-func (s *set) find(print uint64) *record {
-	i, _ := bits.Mul64(print, uint64(len(s.slots)))
-	for s.slots[i].stamp != 0 && s.slots[i].print() != print {
+func (s *set) find(fingerprint uint64) *record {
+	i, _ := bits.Mul64(fingerprint, uint64(len(s.slots)))
+	for s.slots[i].stamp != 0 && s.slots[i].print() != fingerprint {
 		if i++; i == uint64(len(s.slots)) {
 			i = 0
 		}
