@@ -111,7 +111,8 @@ func (v *Verifier) verify(text string, now time.Time) (*Claims, error) {
 	id, alg := header.ID, header.Alg
 
 	claims, err := v.tryKeys(text, id, alg, now)
-	if errors.Is(err, errNoKey) && len(v.sets) > 0 && id != "" { // The issuer may have just added the key.
+	named := func(k *key) bool { return k.id == id && k.alg == alg }
+	if err != nil && len(v.sets) > 0 && id != "" && !slices.ContainsFunc(v.allKeys(), named) { // The issuer may have just added it.
 		var fetches sync.WaitGroup
 		for _, set := range v.sets {
 			fetches.Go(set.fetchUnlessRecent)
@@ -122,14 +123,18 @@ func (v *Verifier) verify(text string, now time.Time) (*Claims, error) {
 	return claims, err
 }
 
-// tryKeys tries each key that fits. There are several only when keys or tokens have no kid.
-func (v *Verifier) tryKeys(text, id, alg string, now time.Time) (*Claims, error) {
+func (v *Verifier) allKeys() []*key {
 	keys := slices.Clip(v.keys)
 	for _, set := range v.sets {
 		keys = append(keys, *set.keys.Load()...)
 	}
+	return keys
+}
+
+// tryKeys tries each key that fits. There are several only when keys or tokens have no kid.
+func (v *Verifier) tryKeys(text, id, alg string, now time.Time) (*Claims, error) {
 	refusal := errNoKey
-	for _, k := range keys {
+	for _, k := range v.allKeys() {
 		if !k.fits(id, alg) {
 			continue
 		}
