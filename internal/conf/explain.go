@@ -14,6 +14,7 @@ import (
 var (
 	unknownField = regexp.MustCompile(`^field (.*) not found in type (\S+)$`)
 	wrongType    = regexp.MustCompile(`(?s)^cannot construct .* into (\S+)$`)
+	quotesValue  = regexp.MustCompile("^unknown anchor|^cannot construct")
 	settingName  = regexp.MustCompile(`^[A-Za-z_-]{1,24}$`)
 )
 
@@ -25,7 +26,9 @@ func (s *Source) reportYAML(err error, config reflect.Type) {
 		}
 	} else if one, ok := errors.AsType[*yaml.LoadError](err); ok {
 		message := one.Message
-		if one.ContextMsg != "" {
+		if quotesValue.MatchString(message) {
+			message = "put a value that starts with * or ! in quotes"
+		} else if one.ContextMsg != "" {
 			message = fmt.Sprintf("%s, %s that starts on line %d", message, one.ContextMsg, one.ContextMark.Line)
 		}
 		s.report(one.Mark.Line, "not valid YAML: "+message)
@@ -42,6 +45,12 @@ func explain(message string, config reflect.Type) string {
 			name = fmt.Sprintf("%q", match[1])
 		}
 		return fmt.Sprintf("%s is not known here; use one of: %s", name, strings.Join(settingsOf(config, match[2]), ", "))
+	}
+	if strings.HasPrefix(message, "yaml: no documents") {
+		return "the file is empty; write the settings in it"
+	}
+	if strings.HasPrefix(message, "slog: ") {
+		return "use one of debug, info, warn and error"
 	}
 	match := wrongType.FindStringSubmatch(message)
 	if match == nil {

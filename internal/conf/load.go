@@ -51,7 +51,10 @@ func Load(path string, config any, check func(Place)) (*Source, error) {
 	return src, errors.Join(src.mistakes...)
 }
 
-var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+var (
+	reference    = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+)
 
 // expand replaces ${NAME} and ${file:PATH} in values; $${ is a literal ${.
 // It runs after parsing, so that no value can change the document's shape.
@@ -79,6 +82,9 @@ func (s *Source) expand(node *yaml.Node) {
 		}
 		return value
 	})
+	if node.Value == "~" || strings.EqualFold(node.Value, "null") { // A variable that holds "null" must not unset its setting.
+		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
+	}
 }
 
 func (s *Source) lookUp(name string) (string, error) {
@@ -90,6 +96,9 @@ func (s *Source) lookUp(name string) (string, error) {
 			err = fmt.Errorf("the file %s is empty", path)
 		}
 		return value, err
+	}
+	if !variableName.MatchString(name) { // It may be part of a secret, so it is not quoted.
+		return "", errors.New("write ${NAME} or ${file:PATH}, or $${ for a literal ${")
 	}
 	value := os.Getenv(name)
 	if value == "" {
