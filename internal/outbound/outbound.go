@@ -48,7 +48,13 @@ func (c *Client) Send(request *http.Request) (status int, body []byte, err error
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	request = request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
 	request.GetBody = nil // With it, net/http may resend a POST when a reused connection dies.
+	request.Header = request.Header.Clone()
 	request.Header.Set("User-Agent", "Tollgate")
+	// It resends one with no body too, if it finds this header under its canonical name.
+	if key, keyed := request.Header["Idempotency-Key"]; keyed {
+		delete(request.Header, "Idempotency-Key")
+		request.Header["idempotency-key"] = key
+	}
 
 	response, err := c.transport.RoundTrip(request)
 	if err != nil && !connected.Load() {
