@@ -111,7 +111,7 @@ func TestAdminCommands(t *testing.T) {
 
 	run(0, "close-wallet WALLET --reason left", `"closed"`)
 	run(0, "open-wallet WALLET --reason back", `"open"`)
-	topUp(t, alice, 5000)
+	topUp(t, alice)
 	run(0, "freeze-wallet WALLET --reason fraud", `"frozen"`)
 	expect(t, "409 invalid_state", alice, "POST /v1/payments", "frozen", asJSON(order("balance", "")))
 	run(0, "wallet WALLET", `"available": 5000`)

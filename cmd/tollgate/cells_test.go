@@ -44,7 +44,7 @@ func (s *site) userOf(cell string) string {
 func (s *site) showsNoEmptyAccount(c *client.Client) {
 	s.t.Helper()
 	for _, path := range []string{"balances", "entries", "payments", "events", "holds/h"} {
-		expect(s.t, "503 unavailable", c, "GET /v1/"+path, "", "")
+		contains(s.t, string(expect(s.t, "503 unavailable", c, "GET /v1/"+path, "", "").Body), "does not own this partition")
 	}
 	expect(s.t, "503 unavailable", c, "POST /v1/payments", "k", asJSON(order("card", "")))
 }
@@ -67,7 +67,7 @@ func TestTwoCells(t *testing.T) {
 
 	eve, walt := s.as(s.userOf("east")), s.as(s.userOf("west"))
 	for _, c := range []*client.Client{eve, walt} {
-		topUp(t, c, 5000)
+		topUp(t, c)
 		p := pay(t, c, order("card", "late"), client.RequiresAction)
 		expect(t, "200 closed", s.as(""), "POST /v1/payments/"+p.ID+"/close", "", "")
 		testkit.Eventually(t, "the callback finds its cell", func() bool { return must(c.GetPayment(t.Context(), p.ID)).Attempts[0].Surplus })

@@ -41,9 +41,10 @@ func eventTypes(t *testing.T, c *client.Client, objectID string) string {
 	return strings.Join(types, " ")
 }
 
-func topUp(t *testing.T, c *client.Client, amount int64) *client.Payment {
+// topUp puts 5000 in the wallet.
+func topUp(t *testing.T, c *client.Client) *client.Payment {
 	t.Helper()
-	p := must(c.TopUp(t.Context(), "top-up", client.PaymentRequest{Amount: amount, Currency: "USD", Method: "card"}))
+	p := must(c.TopUp(t.Context(), "top-up", client.PaymentRequest{Amount: 5000, Currency: "USD", Method: "card"}))
 	equal(t, "the top-up", p.Status, client.Succeeded)
 	return p
 }
@@ -164,7 +165,7 @@ func (s *site) testRefundScenarios(t *testing.T, c *client.Client) {
 func (s *site) testWallets(t *testing.T, c *client.Client) {
 	r := asJSON(order("balance", ""))
 	expect(t, "422 insufficient_funds", c, "POST /v1/payments", "poor", r)
-	top := topUp(t, c, 5000)
+	top := topUp(t, c)
 	expect(t, "422 insufficient_funds replayed", c, "POST /v1/payments", "poor", r)
 	equal(t, "methods", fmt.Sprint(must(c.Methods(t.Context(), 5000, "USD"))), "[card quick balance]")
 	paid := pay(t, c, order("balance", ""), client.Succeeded)
@@ -192,7 +193,7 @@ func (s *site) testWallets(t *testing.T, c *client.Client) {
 
 func (s *site) testHolds(t *testing.T, c *client.Client) {
 	const thousand = `{"amount":1000,"currency":"USD"}`
-	topUp(t, c, 5000)
+	topUp(t, c)
 	for _, name := range []string{"part", "all of it?", "freed"} {
 		equal(t, "the hold", must(c.TryHold(t.Context(), name, client.HoldRequest{Amount: 1000, Currency: "USD"})).Name, name)
 	}
@@ -253,7 +254,7 @@ func (s *site) testCredentials(t *testing.T, c *client.Client) {
 }
 
 func (s *site) testIsolation(t *testing.T, c *client.Client) {
-	p := topUp(t, c, 5000)
+	p := topUp(t, c)
 	r := must(c.Refund(t.Context(), "r", p.ID, 1))
 	sent := must(c.Transfer(t.Context(), "t", client.TransferRequest{ToUser: "payee", Amount: 1, Currency: "USD"}))
 	must(c.TryHold(t.Context(), "h", client.HoldRequest{Amount: 1, Currency: "USD"}))
@@ -273,7 +274,7 @@ func (s *site) testIsolation(t *testing.T, c *client.Client) {
 		for _, list := range []string{"payments", "balances", "entries", "events"} {
 			contains(t, string(expect(t, "200", stranger, "GET /v1/"+list, "", "").Body), `"data":[]`)
 		}
-		equal(t, "the same key makes the same payment", topUp(t, stranger, 5000).ID == p.ID, false)
+		equal(t, "the same key makes the same payment", topUp(t, stranger).ID == p.ID, false)
 	}
 	hasBalance(t, c, 4997, 1)
 	equal(t, "the other merchant's payments", len(must(s.client("other", "", "").ListPayments(t.Context(), "", client.Paging{})).Data), 1)

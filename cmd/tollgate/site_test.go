@@ -174,7 +174,10 @@ func (s *site) client(keyID, user, token string) *client.Client {
 func (s *site) as(user string) *client.Client { return s.client("shop", user, "") }
 
 func fetch(request *http.Request, via *http.Client) *client.Response {
-	response := must(via.Do(request))
+	response, err := via.Do(request)
+	if err != nil {
+		return &client.Response{Body: []byte(err.Error())} // Whose status no test wants.
+	}
 	defer response.Body.Close()
 	return &client.Response{Status: response.StatusCode, Header: response.Header, Body: must(io.ReadAll(response.Body))}
 }
@@ -288,7 +291,7 @@ func (s *site) startLoad(attempts int) *load {
 		c := s.as(fmt.Sprint("load-", user))
 		c.Attempts = attempts
 		l.workers.Go(func() {
-			for i, err := 0, error(nil); i < 2000 && err == nil && !l.stopping.Load(); i++ {
+			for i, err := 0, error(nil); i < 50_000 && err == nil && !l.stopping.Load(); i++ {
 				var p *client.Payment
 				p, err = c.Pay(s.t.Context(), rand.Text(), order("quick", ""))
 				l.mu.Lock()
