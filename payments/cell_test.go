@@ -93,7 +93,10 @@ func (c *cell) instances() [2]*cell {
 }
 
 func (c *cell) faults() []string {
-	report, err := verify.Books(context.Background(), c.books.Reader)
+	books, err := store.OpenReader(context.Background(), c.address, "cell-0")
+	c.ok(err)
+	defer books.Close()
+	report, err := verify.Books(context.Background(), books)
 	c.ok(err)
 	return report.Faults
 }

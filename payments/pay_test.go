@@ -82,6 +82,31 @@ func TestSilenceNeverFailsAPayment(t *testing.T) {
 	})
 }
 
+func TestAnswerThatIsNeverSavedIsAskedForAgain(t *testing.T) {
+	for name, mishap := range map[string]func(*cell){
+		"the instance stops with it in hand": func(c *cell) { _ = c.books.Close() },
+		"the adapter panics":                 func(*cell) { panic("careless") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachDatabase(t, func(t *testing.T, c *cell) {
+				suffer := func(call func()) {
+					c.bank.during = func() { mishap(c) }
+					call()
+					c.ok(c.books.Close())
+					c.open()
+					c.after(time.Minute)
+				}
+				var p *lifecycle.Payment
+				suffer(func() { p = c.pay("ann", 100) })
+				equal(t, "status first given", p.Status, lifecycle.Processing)
+				suffer(func() { c.ok(c.refund(as("ann"), p, 30)) })
+				equal(t, "charges and refunds at the bank", len(c.bank.items), 2)
+				c.wantBalance("", 70, 0)
+			})
+		})
+	}
+}
+
 func TestPaidAfterItsCloseWithNoCallback(t *testing.T) {
 	for name, closing := range map[string]func(*cell, *lifecycle.Payment, func()){
 		"nothing else happens": func(_ *cell, _ *lifecycle.Payment, closeIt func()) { closeIt() },

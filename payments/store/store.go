@@ -175,7 +175,7 @@ func (s *Store) Claim(partitions []int) error {
 func (tx *Tx) exec(statement string, args ...any) {
 	was := tx.statements
 	tx.undo = append(tx.undo, func() { tx.statements = was })
-	tx.statements = append(was, write{statement: statement, rows: [][]any{args}})
+	tx.statements = append(tx.statements, write{statement: statement, rows: [][]any{args}})
 }
 
 // adopt checks that a migrated database is this cell's and may be written, and names it if it is new.
