@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"errors"
+	"net"
 	"net/http"
 	"syscall"
 	"time"
@@ -85,8 +86,9 @@ func (g *Gateway) send(x *exchange, deadline time.Time) delivery {
 		switch {
 		case result == answered && x.ctx.Response.StatusCode() < http.StatusInternalServerError:
 			return breaker.Healthy
-		// A refused connection is instant, so trying again costs nothing, and a restarted instance is used at once.
-		case result == busy || errors.Is(cause, syscall.ECONNREFUSED):
+		// An instance that is down refuses at once, so trying it costs nothing. Counting that,
+		// or the calls that its crash cut off, would only keep it out after it is back.
+		case result == busy || errors.Is(cause, syscall.ECONNREFUSED) || result == cutOff && isDown(x.instance):
 			return breaker.Ignored
 		default:
 			return breaker.Failed
@@ -97,6 +99,14 @@ func (g *Gateway) send(x *exchange, deadline time.Time) delivery {
 		u.warn(g.log, x.instance, result, cause)
 	}
 	return result
+}
+
+func isDown(instance *router.Instance) bool {
+	conn, err := net.DialTimeout("tcp", instance.Endpoint.Address(), 50*time.Millisecond)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // partition is the user's. A call that names no user goes to the partition of the object in its path.

@@ -158,6 +158,29 @@ func TestServiceComesBackWithoutErrors(t *testing.T) {
 	})
 }
 
+func TestCrashWithCallsInFlightLeavesTheBreakerClosed(t *testing.T) {
+	onEach(t, schemes, func(t *testing.T, scheme string) {
+		r, s := start(t, scheme, oneRoute+touchyBreaker)
+		var arrived, callers sync.WaitGroup
+		crashed := make(chan struct{})
+		defer close(crashed)
+		s.handle(func(http.ResponseWriter, *http.Request) {
+			arrived.Done()
+			<-crashed
+		})
+		arrived.Add(5)
+		for range 5 {
+			callers.Go(func() { r.expect(t, outcomeUnknown, call{}) })
+		}
+		arrived.Wait()
+		s.stop()
+		callers.Wait()
+		s.answerWith(200)
+		s.start()
+		r.expect(t, "200", call{})
+	})
+}
+
 func TestUntrustedCertificateGetsNoRequest(t *testing.T) {
 	onEach(t, []string{"https", "links"}, func(t *testing.T, scheme string) {
 		r, s := start(t, scheme, oneRoute)

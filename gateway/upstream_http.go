@@ -157,5 +157,5 @@ func (x *exchange) readResponse() (reusable bool, err error) {
 	}
 	response.SetBody(answer.Body())
 	// Bytes left over would be taken for the answer to somebody else's request.
-	return !answer.ConnectionClose() && reader.Buffered() == 0, nil
+	return !answer.ConnectionClose() && reader.Buffered() == 0 && !sock.Buffered(x.conn.Conn), nil
 }

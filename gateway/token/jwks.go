@@ -79,7 +79,7 @@ func (s *keySet) fetchUnlessRecent() {
 
 func (s *keySet) refresh() {
 	if err := s.fetch(); err != nil && s.open.Err() == nil {
-		s.log.Warn("keeping the token keys fetched before", "error", err)
+		s.log.Warn("cannot refresh the token keys", "error", err)
 	}
 }
 
@@ -104,11 +104,13 @@ func (s *keySet) fetch() error {
 			keys = append(keys, newKey(s.section, s.config, entry.KID, alg, parsed.Key()))
 		}
 	}
+	if published.Keys != nil { // An empty list is the issuer's word too: it has withdrawn them all.
+		keys = succeed(*s.keys.Load(), keys)
+		s.keys.Store(&keys)
+	}
 	if len(keys) == 0 {
 		return fmt.Errorf("%s holds no signing key for any of %v", s.config.JWKSURL, algorithms[1:])
 	}
-	keys = succeed(*s.keys.Load(), keys)
-	s.keys.Store(&keys)
 	return nil
 }
 

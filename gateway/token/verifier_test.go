@@ -264,6 +264,14 @@ func TestKeyWithdrawnByTheIssuerStopsWorking(t *testing.T) {
 	})
 }
 
+func TestIssuerWithdrawsEveryKey(t *testing.T) {
+	i := newIssuer(t, "1h", jwk("a", ""))
+	v := verifier(t, nil, "keys: ["+i.key+"]")
+	i.publish()
+	expect(t, v, mint("RS256", "b", nil), errNoKey) // Causes a fetch.
+	expect(t, v, mint("RS256", "a", nil), errNoKey)
+}
+
 func TestFailingIssuerLeavesTheLastKeys(t *testing.T) {
 	i := newIssuer(t, "1h", jwk("a", ""))
 	section := "keys: [" + i.key + "]"

@@ -1,7 +1,9 @@
 package sock
 
 import (
+	"crypto/tls"
 	"errors"
+	"net"
 	"os"
 	"syscall"
 )
@@ -34,6 +36,20 @@ func (c *Conn) Ask(write func() error) error {
 		return err
 	}
 	return t.err // Any other trouble, the next Read will find.
+}
+
+// Buffered reports whether a TLS connection over a Conn has taken in more than has been read from it,
+// where Ask would not see it. That data is lost, so such a connection must be closed.
+func Buffered(conn net.Conn) bool {
+	secure, ok := conn.(*tls.Conn)
+	if !ok {
+		return false
+	}
+	c := beneath(conn)
+	c.dry = true
+	_, err := secure.Read(make([]byte, 1))
+	c.dry = false
+	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 func (t *turn) take(fd uintptr) (done bool) {

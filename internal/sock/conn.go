@@ -23,6 +23,7 @@ type Conn struct {
 	read, write direction
 	turn        turn
 	lingers     atomic.Bool
+	dry         bool // Reads find nothing, without asking the socket.
 }
 
 // A direction is the reading or the writing half of a connection.
@@ -70,6 +71,9 @@ func Dial(address string, secure *tls.Config, timeout time.Duration) (net.Conn, 
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
+	if c.dry {
+		return 0, os.ErrDeadlineExceeded // The one error that does not end a TLS connection.
+	}
 	n, err := c.read.transfer(p)
 	if n == 0 && err == nil && len(p) > 0 {
 		return 0, io.EOF
