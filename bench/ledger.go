@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tollgate/internal/app"
+	"tollgate/internal/heap"
 	"tollgate/internal/sign"
 	"tollgate/internal/throwaway"
 )
@@ -40,6 +41,7 @@ func (l *Ledger) Run(ctx context.Context) (Results, error) {
 	if l.rounds, l.each = 3, 3*time.Second; l.Quick {
 		l.rounds, l.each = 1, 2*time.Second
 	}
+	heap.Tune() // As a cell does, for the work that is done in this process.
 	server, err := throwaway.StartPostgres("shared_buffers=2GB", "max_wal_size=8GB")
 	if err != nil {
 		return nil, err

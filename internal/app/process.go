@@ -18,6 +18,7 @@ import (
 
 	"tollgate/gateway"
 	"tollgate/internal/admin"
+	"tollgate/internal/heap"
 	"tollgate/internal/sock"
 )
 
@@ -61,6 +62,7 @@ func RunGateway(ctx context.Context, configPath string, logs io.Writer) error {
 
 // run loads the config, starts the parts, reloads on demand, and stops everything when ctx ends.
 func run(ctx context.Context, configPath string, logs io.Writer, start func(*process) error) error {
+	heap.Tune()
 	p := &process{path: configPath, metrics: metrics.NewSet(), hangups: make(chan os.Signal, 1), failed: make(chan error, 1)}
 	signal.Notify(p.hangups, syscall.SIGHUP) // At once, since the default is to die.
 	defer signal.Stop(p.hangups)

@@ -12,6 +12,8 @@ import (
 const (
 	maxBatch = 512
 	maxQueue = 16384
+	// writeAheadEvery is how many commands are decided before the database is given something to do.
+	writeAheadEvery = 96
 	// maxWait is how long a command may queue. Later than this, its caller has probably given up.
 	maxWait = 10 * time.Second
 	// maxLoadRounds bounds how many times rows read can lead to more being wanted.
@@ -127,16 +129,15 @@ func (s *Store) attempt(batch []*Command) error {
 	if err := tx.begin(batch); err != nil {
 		return err
 	}
-	for _, c := range batch {
+	for i, c := range batch {
+		if i > 0 && i%writeAheadEvery == 0 {
+			tx.writeAhead()
+		}
 		if c.result = tx.apply(c); tx.err != nil {
-			return tx.err
+			return tx.settle()
 		}
 	}
-	writes, err := tx.writes()
-	if err != nil {
-		return fmt.Errorf("%w: %w", errRejected, err)
-	}
-	if err := s.writer.commit(writes); err != nil {
+	if err := tx.commit(); err != nil {
 		return err
 	}
 	s.announce(tx)
@@ -152,7 +153,7 @@ func (tx *Tx) begin(batch []*Command) error {
 	slices.Sort(numbers)
 	wanted := func() []load {
 		for _, c := range batch {
-			if c.Want != nil && tx.store.writer.distant() {
+			if c.Want != nil {
 				tx.want(c)
 			}
 		}

@@ -53,7 +53,7 @@ func postgresConfig(address string) (*pgx.ConnConfig, error) {
 	return config, nil
 }
 
-// postgresWriter sends each step's statements together, so a batch takes two or three round trips whatever its size.
+// postgresWriter sends each step's statements together, so a batch takes only a few round trips.
 type postgresWriter struct {
 	cell       string
 	config     *pgx.ConnConfig
@@ -107,93 +107,38 @@ func (w *postgresWriter) connect(ctx context.Context) error {
 	return nil
 }
 
-func (w *postgresWriter) distant() bool { return true }
-
-func (w *postgresWriter) send(batch *pgx.Batch) error {
-	ctx, cancel := context.WithTimeout(context.Background(), roundTimeout)
-	defer cancel()
-	if w.conn == nil || w.conn.IsClosed() {
-		if batch.QueuedQueries[0].SQL != "BEGIN" {
-			return errors.New("the connection was lost")
-		}
+func (w *postgresWriter) begin(partitions []int, loads []load, found func([]any) error) error {
+	if w.conn.IsClosed() {
+		ctx, cancel := context.WithTimeout(context.Background(), roundTimeout)
+		defer cancel()
 		if err := w.connect(ctx); err != nil {
-			return err
+			return postgresFailure(err, ErrUnavailable)
 		}
 	}
-	return w.conn.SendBatch(ctx, batch).Close()
-}
-
-func (w *postgresWriter) begin(partitions []int, loads []load, found func([]any) error) error {
-	batch := new(pgx.Batch)
-	batch.Queue("BEGIN")
-	queueQuery(batch, found, "SELECT "+partitionTable.list()+" FROM partitions WHERE partition = ANY($1) ORDER BY partition FOR NO KEY UPDATE", partitions)
-	// Since this instance started, a newer one may have migrated the database, or the address may have come to lead elsewhere.
-	queueQuery(batch, func(values []any) error {
-		return checkIdentity(values[0].(string), values[1].(int64), w.cell)
-	}, "SELECT name, min_writer FROM cell")
-	w.queueLoads(batch, loads)
-	err := w.send(batch)
+	numbers := array(len(partitions), func(i int) any { return int64(partitions[i]) }, int64(0))
+	err := w.send(append([]statement{
+		{text: "BEGIN"},
+		{lockPartitions, [][]byte{numbers}, found},
+		// Since this instance started, a newer one may have migrated the database, or the address may have come to lead elsewhere.
+		{"SELECT name, min_writer FROM cell", nil, func(values []any) error { return checkIdentity(values[0].(string), values[1].(int64), w.cell) }},
+	}, w.loading(loads)...))
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == "55P03" { // The wait for a lock timed out.
 		w.rollback()
-		evict := new(pgx.Batch)
-		evict.Queue(evictPaused)
-		_ = w.send(evict) // The committer's second try shows whether it helped.
+		_ = w.send([]statement{{text: evictPaused}}) // The committer's second try shows whether it helped.
 	}
 	return postgresFailure(err, ErrUnavailable)
 }
 
 func (w *postgresWriter) read(loads []load) error {
-	batch := new(pgx.Batch)
-	w.queueLoads(batch, loads)
-	return postgresFailure(w.send(batch), ErrUnavailable)
+	return postgresFailure(w.send(w.loading(loads)), ErrUnavailable)
 }
 
-func (w *postgresWriter) queueLoads(batch *pgx.Batch, loads []load) {
-	for _, l := range loads {
-		s := l.shape
-		if w.statements[s] == "" {
-			keys := strings.Join(s.columns[:s.keys], ", ")
-			w.statements[s] = fmt.Sprintf("SELECT t.* FROM %s AS k(%s), LATERAL (SELECT %s FROM %s WHERE %s%s LIMIT 1) AS t",
-				unnest(s.blank[:s.keys]), keys, s.list(), s.name, sameKey(s), s.filter)
-		}
-		arrays := make([]any, s.keys)
-		for part := range arrays {
-			texts := make([]string, len(l.keys))
-			for i, key := range l.keys {
-				texts[i] = key[part]
-			}
-			arrays[part] = texts
-		}
-		queueQuery(batch, l.found, w.statements[s], arrays...)
-	}
-}
-
-func queueQuery(batch *pgx.Batch, found func([]any) error, text string, args ...any) {
-	batch.Queue(text, args...).Query(func(rows pgx.Rows) error {
-		for rows.Next() {
-			values, err := rows.Values()
-			if err == nil {
-				err = found(values)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return rows.Err()
-	})
+func (w *postgresWriter) write(writes []write) error {
+	return postgresFailure(w.send(w.writing(writes)), ErrUnavailable)
 }
 
 func (w *postgresWriter) commit(writes []write) error {
-	batch := new(pgx.Batch)
-	for _, write := range writes {
-		if write.shape == nil {
-			batch.Queue(write.statement, write.rows[0]...)
-		} else {
-			batch.Queue(w.bulkStatement(write), columnsOf(write.rows)...)
-		}
-	}
-	batch.Queue("COMMIT")
-	err := w.send(batch)
+	err := w.send(append(w.writing(writes), statement{text: "COMMIT"}))
 	// A transaction that the server reports as failed has certainly not committed. Otherwise, nobody can say.
 	if err != nil && !w.conn.IsClosed() && w.conn.PgConn().TxStatus() == 'E' {
 		return postgresFailure(err, ErrUnavailable)
@@ -203,69 +148,8 @@ func (w *postgresWriter) commit(writes []write) error {
 	return nil
 }
 
-func (w *postgresWriter) bulkStatement(write write) string {
-	s, key := write.shape, bulkKey{write.shape, write.update}
-	switch {
-	case w.statements[key] != "":
-	case write.update:
-		changing := s.columns[s.fixed:]
-		w.statements[key] = fmt.Sprintf("UPDATE %s SET (%s) = ROW(k.%s) FROM %s AS k(%s, %[2]s) WHERE %[6]s", s.name, strings.Join(changing, ", "),
-			strings.Join(changing, ", k."), unnest(write.rows[0]), strings.Join(s.columns[:s.keys], ", "), sameKey(s))
-	default:
-		w.statements[key] = fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM %s", s.name, s.list(), unnest(s.blank))
-	}
-	return w.statements[key]
-}
-
-func sameKey(s *shape) string {
-	var matches []string
-	for _, column := range s.columns[:s.keys] {
-		matches = append(matches, fmt.Sprintf("%s.%s = k.%[2]s", s.name, column))
-	}
-	return strings.Join(matches, " AND ")
-}
-
-// unnest returns the SQL that makes rows of one array for each column, of the types in the sample row.
-func unnest(sample []any) string {
-	var arrays []string
-	for i, value := range sample {
-		kind := "bytea"
-		switch value.(type) {
-		case string:
-			kind = "text"
-		case int64:
-			kind = "bigint"
-		}
-		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+1, kind))
-	}
-	return "unnest(" + strings.Join(arrays, ", ") + ")"
-}
-
-func columnsOf(rows [][]any) []any {
-	columns := make([]any, len(rows[0]))
-	for i, sample := range rows[0] {
-		switch sample.(type) {
-		case string:
-			columns[i] = column[string](rows, i)
-		case int64:
-			columns[i] = column[int64](rows, i)
-		default:
-			columns[i] = column[[]byte](rows, i)
-		}
-	}
-	return columns
-}
-
-func column[T any](rows [][]any, i int) []T {
-	values := make([]T, len(rows))
-	for j, row := range rows {
-		values[j] = row[i].(T)
-	}
-	return values
-}
-
 func (w *postgresWriter) rollback() {
-	if w.conn == nil || w.conn.IsClosed() || w.conn.PgConn().TxStatus() == 'I' {
+	if w.conn.IsClosed() || w.conn.PgConn().TxStatus() == 'I' {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)

@@ -9,6 +9,7 @@ type Rows[T any] struct {
 	byKey  map[Key]*slot[T]
 	wanted []Key
 	dirty  []*slot[T] // In the order of their first change.
+	added  []*slot[T] // Those that have been handed over to be inserted.
 }
 
 type slot[T any] struct {
@@ -21,7 +22,7 @@ type slot[T any] struct {
 // batchRows is Rows of any type.
 type batchRows interface {
 	loads() []load
-	writes() ([]write, error)
+	writes(last bool) ([]write, error)
 }
 
 func attach[T any](tx *Tx, r *Rows[T], t *table[T]) {
@@ -78,6 +79,13 @@ func (r *Rows[T]) Put(row *T) {
 	s.dirty = true
 }
 
+// add saves a row that nothing will read or change, more cheaply than Put.
+func (r *Rows[T]) add(row *T) {
+	changed := len(r.dirty)
+	r.tx.undo = append(r.tx.undo, func() { r.dirty = r.dirty[:changed] })
+	r.dirty = append(r.dirty, &slot[T]{row: row})
+}
+
 func (r *Rows[T]) replace(key Key, row *T) *slot[T] {
 	s, _ := r.slot(key)
 	was, changed, saved := *s, len(r.dirty), *row
@@ -104,9 +112,15 @@ func (r *Rows[T]) loads() []load {
 	}}}
 }
 
-func (r *Rows[T]) writes() ([]write, error) {
+// writes hands over the new rows and, at the last, the changed ones, which may change many times in a batch.
+func (r *Rows[T]) writes(last bool) ([]write, error) {
 	inserts, updates := write{shape: &r.table.shape}, write{shape: &r.table.shape, update: true}
+	var later []*slot[T]
 	for _, s := range r.dirty {
+		if s.stored && !last {
+			later = append(later, s)
+			continue
+		}
 		values, err := r.table.encode(s.row, s.stored)
 		if err != nil {
 			return nil, err
@@ -114,8 +128,10 @@ func (r *Rows[T]) writes() ([]write, error) {
 		if s.stored {
 			updates.rows = append(updates.rows, values)
 		} else {
-			inserts.rows = append(inserts.rows, values)
+			inserts.rows, r.added = append(inserts.rows, values), append(r.added, s)
 		}
+		s.stored, s.dirty = true, false
 	}
+	r.dirty = later
 	return slices.DeleteFunc([]write{inserts, updates}, func(w write) bool { return len(w.rows) == 0 }), nil
 }

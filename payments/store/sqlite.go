@@ -77,8 +77,6 @@ func prepareSQLite(ctx context.Context, path, uri, cell string) error {
 	return adopt(ctx, db, cell)
 }
 
-func (w *sqliteWriter) distant() bool { return false }
-
 func (w *sqliteWriter) prepared(key any, text func() string) (stmt driver.Stmt, err error) {
 	if stmt = w.statements[key]; stmt == nil {
 		if stmt, err = w.conn.Prepare(text()); err == nil {
@@ -127,12 +125,13 @@ func (w *sqliteWriter) query(stmt driver.Stmt, args []any, width int, found func
 }
 
 // begin needs no lock on the partitions: the one writer has the whole file.
-func (w *sqliteWriter) begin(partitions []int, _ []load, found func([]any) error) error {
+func (w *sqliteWriter) begin(partitions []int, loads []load, found func([]any) error) error {
 	if err := w.exec("BEGIN IMMEDIATE"); err != nil {
 		return sqliteFailure(err, ErrUnavailable)
 	}
-	if w.open = true; len(partitions) == 0 {
-		return nil
+	w.open = true
+	if err := w.read(loads); err != nil || len(partitions) == 0 {
+		return err
 	}
 	stmt, err := w.prepared("partitions", func() string {
 		return "SELECT " + partitionTable.list() + " FROM partitions WHERE partition BETWEEN ? AND ?"
@@ -163,11 +162,18 @@ func sqliteWhere(s *shape) string {
 	return " WHERE " + strings.Join(s.columns[:s.keys], " = ? AND ") + " = ?"
 }
 
-func (w *sqliteWriter) commit(writes []write) error {
+func (w *sqliteWriter) write(writes []write) error {
 	for _, write := range writes {
-		if err := w.write(write); err != nil {
+		if err := w.writeRows(write); err != nil {
 			return sqliteFailure(err, ErrUnavailable)
 		}
+	}
+	return nil
+}
+
+func (w *sqliteWriter) commit(writes []write) error {
+	if err := w.write(writes); err != nil {
+		return err
 	}
 	if err := w.exec("COMMIT"); err != nil {
 		return sqliteFailure(err, ErrUnknown)
@@ -176,7 +182,7 @@ func (w *sqliteWriter) commit(writes []write) error {
 	return nil
 }
 
-func (w *sqliteWriter) write(write write) error {
+func (w *sqliteWriter) writeRows(write write) error {
 	s := write.shape
 	if s == nil {
 		return w.exec(write.statement, write.rows[0]...)

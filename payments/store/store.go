@@ -25,11 +25,11 @@ import (
 
 // A writer is the committer's connection to one kind of database.
 type writer interface {
-	// distant reports whether each query is a round trip, which makes it worth reading rows together.
-	distant() bool
 	// begin starts a transaction, locks the partitions and passes their rows to found, then does the loads.
 	begin(partitions []int, loads []load, found func([]any) error) error
 	read([]load) error
+	write([]write) error
+	// commit does the last writes, and commits.
 	commit([]write) error
 	// rollback ends the transaction, if one is still open.
 	rollback()
@@ -144,8 +144,8 @@ func (s *Store) Enqueued(merchant, endpoint string) <-chan struct{} {
 
 func (s *Store) announce(tx *Tx) {
 	var last [2]string
-	for _, slot := range tx.Deliveries.dirty {
-		if outbox := [2]string{slot.row.Merchant, slot.row.Endpoint}; !slot.stored && outbox != last {
+	for _, slot := range tx.Deliveries.added {
+		if outbox := [2]string{slot.row.Merchant, slot.row.Endpoint}; outbox != last {
 			if signal, watched := s.outboxes.Load(outbox); watched {
 				select {
 				case signal.(chan struct{}) <- struct{}{}:
@@ -171,7 +171,7 @@ func (s *Store) Claim(partitions []int) error {
 	}})
 }
 
-// exec runs a statement with the batch's writes.
+// exec runs a statement with the batch's writes. Its arguments must be strings.
 func (tx *Tx) exec(statement string, args ...any) {
 	was := tx.statements
 	tx.undo = append(tx.undo, func() { tx.statements = was })

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -31,7 +32,8 @@ type Tx struct {
 	statements []write
 	undo       []func() // Of the command that is running.
 	command    *Command
-	err        error // A read has failed, so nothing can be believed.
+	writing    chan error // Gives the result of the writes that are under way, if any are.
+	err        error      // A read or a write has failed, so nothing can be believed.
 }
 
 type lockedPartition struct{ was, is Partition }
@@ -60,12 +62,30 @@ func (tx *Tx) loads() (loads []load) {
 }
 
 func (tx *Tx) read(loads []load) {
-	if tx.err == nil {
+	if tx.settle() == nil {
 		tx.err = tx.store.writer.read(loads)
 	}
 }
 
-func (tx *Tx) writes() ([]write, error) {
+// settle waits for the writes that are under way.
+func (tx *Tx) settle() error {
+	if tx.writing != nil {
+		tx.err, tx.writing = cmp.Or(tx.err, <-tx.writing), nil
+	}
+	return tx.err
+}
+
+// writeAhead has the database insert the new rows so far, while the rest of the batch is decided.
+func (tx *Tx) writeAhead() {
+	writes := tx.writes(false)
+	if tx.settle() == nil {
+		result := make(chan error, 1)
+		tx.writing = result
+		go func() { result <- tx.store.writer.write(writes) }()
+	}
+}
+
+func (tx *Tx) commit() error {
 	heads := write{shape: &partitionTable.shape, update: true}
 	for _, p := range tx.locked {
 		if p.is != p.was {
@@ -73,18 +93,25 @@ func (tx *Tx) writes() ([]write, error) {
 			heads.rows = append(heads.rows, values)
 		}
 	}
-	writes := tx.statements
+	writes := append(tx.writes(true), tx.statements...)
 	if len(heads.rows) > 0 {
 		writes = append(writes, heads)
 	}
+	if err := tx.settle(); err != nil {
+		return err
+	}
+	return tx.store.writer.commit(writes)
+}
+
+func (tx *Tx) writes(last bool) (writes []write) {
 	for _, table := range tx.tables {
-		more, err := table.writes()
+		more, err := table.writes(last)
 		if err != nil {
-			return nil, err
+			tx.err = cmp.Or(tx.err, fmt.Errorf("%w: %w", errRejected, err))
 		}
 		writes = append(writes, more...)
 	}
-	return writes, nil
+	return writes
 }
 
 // Try runs part of a command, and takes back its changes if it fails.
@@ -115,12 +142,12 @@ func (tx *Tx) change(partition int) *Partition {
 	return &p.is
 }
 
-// Append adds a record to its partition's journal, and gives it its ID and Seq.
+// Append adds a record to its partition's journal, and gives it its ID and Seq. It must not be changed afterwards.
 func (tx *Tx) Append(r *Record) {
 	p := tx.change(r.Partition)
 	p.Seq++
 	r.ID, r.Seq = id.Record.New(r.Partition, r.At), p.Seq
-	tx.journal.Put(r)
+	tx.journal.add(r)
 }
 
 // WantOrder is Rows.Want for Order.
