@@ -24,6 +24,13 @@ type Page struct {
 
 func (p Page) before() string { return cmp.Or(p.Before, last) }
 
+// The ends of a query for a Page. An index that does not end in the id has its few rows sorted,
+// with the id hidden so that the planner does not walk the primary key instead.
+const (
+	newest = " AND id < $2 ORDER BY id DESC LIMIT $3"
+	sorted = " AND id || '' < $2 ORDER BY id || '' DESC LIMIT $3"
+)
+
 // Partitions returns all the partitions' rows, in order.
 func (r *Reader) Partitions() ([]*Partition, error) {
 	return list(r, partitionTable, "partition >= 0 ORDER BY partition")
@@ -48,18 +55,17 @@ func (r *Reader) Payment(id string) (*lifecycle.Payment, error) {
 // Payments lists a merchant's payments: of one user and of one order number, where those are not empty.
 func (r *Reader) Payments(merchant, user, orderNo string, page Page) ([]*lifecycle.Payment, error) {
 	args := []any{merchant, page.before(), page.Limit}
-	condition := "merchant = $1 AND id < $2"
-	if orderNo != "" { // Hiding the id from the planner keeps it on the order's index.
-		args, condition = append(args, orderNo), "merchant = $1 AND id || '' < $2 AND order_no = $4"
+	// The conditions that are always true name an index; the schema says why.
+	switch {
+	case orderNo != "" && user != "":
+		return list(r, paymentTable, "merchant = $1 AND order_no = $4 AND user_id = $5"+sorted, append(args, orderNo, user)...)
+	case orderNo != "":
+		return list(r, paymentTable, "merchant = $1 AND order_no = $4"+sorted, append(args, orderNo)...)
+	case user != "":
+		return list(r, paymentTable, "amount > 0 AND merchant = $1 AND user_id = $4"+newest, append(args, user)...)
+	default:
+		return list(r, paymentTable, "partition >= 0 AND merchant = $1"+newest, args...)
 	}
-	if user != "" {
-		args = append(args, user)
-		condition += " AND user_id = $" + strconv.Itoa(len(args))
-	}
-	if orderNo != "" {
-		return list(r, paymentTable, condition+" ORDER BY id || '' DESC LIMIT $3", args...)
-	}
-	return list(r, paymentTable, condition+" ORDER BY id DESC LIMIT $3", args...)
 }
 
 // Refund returns a refund, or nil.
@@ -69,7 +75,7 @@ func (r *Reader) Refund(id string) (*lifecycle.Refund, error) {
 
 // Refunds lists a payment's refunds.
 func (r *Reader) Refunds(paymentID string, page Page) ([]*lifecycle.Refund, error) {
-	return list(r, refundTable, "payment_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3", paymentID, page.before(), page.Limit)
+	return list(r, refundTable, "payment_id = $1"+sorted, paymentID, page.before(), page.Limit)
 }
 
 // Transfer returns a transfer, or nil.
@@ -155,7 +161,7 @@ func (r *Reader) Actions(page Page) ([]*Record, error) {
 
 // Exchanges lists the messages about a payment and its refunds.
 func (r *Reader) Exchanges(paymentID string, page Page) ([]*Exchange, error) {
-	return list(r, exchangeTable, "payment_id = $1 AND id || '' < $2 ORDER BY id || '' DESC LIMIT $3", paymentID, page.before(), page.Limit)
+	return list(r, exchangeTable, "payment_id = $1"+sorted, paymentID, page.before(), page.Limit)
 }
 
 // Unmatched lists the messages that fit none of our records.
@@ -165,7 +171,7 @@ func (r *Reader) Unmatched(page Page) ([]*Exchange, error) {
 
 // DeadLetters lists a merchant's webhooks whose retries have run out.
 func (r *Reader) DeadLetters(merchant string, page Page) ([]*Delivery, error) {
-	return list(r, deliveryTable, "state = 'dead' AND merchant = $1 AND id < $2 ORDER BY id DESC LIMIT $3", merchant, page.before(), page.Limit)
+	return list(r, deliveryTable, "state = 'dead' AND merchant = $1"+newest, merchant, page.before(), page.Limit)
 }
 
 const dueFirst = "due_at > 0 AND due_at <= $1 ORDER BY due_at LIMIT $2"

@@ -95,8 +95,10 @@ CREATE TABLE payments (
     polls         BIGINT NOT NULL
 );
 CREATE INDEX payments_by_order ON payments (merchant, order_no, user_id);
-CREATE INDEX payments_by_user ON payments (merchant, user_id, id);
-CREATE INDEX payments_by_merchant ON payments (merchant, id);
+-- These two conditions are always true. They keep each index to the list that names its condition: while the
+-- table is small PostgreSQL finds all indexes alike, and a plan that took one of these would stay as it grew.
+CREATE INDEX payments_by_user ON payments (merchant, user_id, id) WHERE amount > 0;
+CREATE INDEX payments_by_merchant ON payments (merchant, id) WHERE partition >= 0;
 CREATE INDEX payments_due ON payments (due_at) WHERE due_at > 0;
 
 CREATE TABLE refunds (
@@ -118,7 +120,7 @@ CREATE TABLE refunds (
     due_at     BIGINT NOT NULL,
     polls      BIGINT NOT NULL
 );
-CREATE INDEX refunds_by_payment ON refunds (payment_id, id);
+CREATE INDEX refunds_by_payment ON refunds (payment_id);
 CREATE INDEX refunds_due ON refunds (due_at) WHERE due_at > 0;
 
 CREATE TABLE holds (
