@@ -58,7 +58,7 @@ func (l *Ledger) Run(ctx context.Context) (Results, error) {
 	for _, name := range databases {
 		if len(l.Only) == 0 || slices.Contains(l.Only, name) {
 			if err := l.runOn(ctx, name, server); err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
+				return l.results, fmt.Errorf("%s: %w", name, err)
 			}
 		}
 	}

@@ -60,7 +60,7 @@ type Report struct {
 }
 
 // ErrTooManyFailures ends a run that passes its error rate. The report covers the run up to then.
-var ErrTooManyFailures = errors.New("stopped early: too many requests failed")
+var ErrTooManyFailures = errors.New("too many requests failed")
 
 // judgedAfter is how many requests must end before their error rate is believed.
 const judgedAfter = 100
@@ -116,10 +116,11 @@ func (l *Load) Run(ctx context.Context) (Report, error) {
 		go l.showProgress(ctx, t, began)
 	}
 	running.Wait()
-	if errors.Is(context.Cause(ctx), ErrTooManyFailures) {
+	report := t.report(began)
+	if errors.Is(context.Cause(ctx), ErrTooManyFailures) || float64(report.Failed) > l.MaxErrorRate*float64(report.Requests) {
 		err = ErrTooManyFailures
 	}
-	return t.report(began), err
+	return report, err
 }
 
 // connect opens every connection first, so that the run measures requests.

@@ -71,7 +71,8 @@ func (s *sender) build(n int64) []byte {
 	t.User = append(t.User[:0], user.Name...)
 	t.Body = append(append(append(t.Body[:0], `{"order_no":"`...), t.Nonce...), s.bodyEnd...)
 
-	r := append(s.request[:0], s.head...)
+	r := s.request[:0]
+	r = append(r, s.head...)
 	if user.Token != "" {
 		r = append(append(r, "\r\nAuthorization: Bearer "...), user.Token...)
 	} else {

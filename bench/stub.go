@@ -2,6 +2,8 @@ package bench
 
 import (
 	"context"
+	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -11,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tollgate/internal/app"
+	"tollgate/internal/conf"
 	"tollgate/internal/link"
 	"tollgate/internal/sock"
 )
@@ -34,9 +37,10 @@ func Stub(ctx context.Context, config *app.Config, delay time.Duration, log *slo
 			context.AfterFunc(ctx, func() { _ = socket.Close() })
 			var listener net.Listener = socket
 			if instance.IsTLS() {
-				if listener, err = config.Link.Secure(socket); err != nil {
-					return err
+				if config.Link.TLS.Certificate == nil {
+					return fmt.Errorf("serving %s needs link.tls.cert_file and link.tls.key_file", instance)
 				}
+				listener = conf.ServeTLS(socket, func() *tls.Certificate { return config.Link.TLS.Certificate })
 			}
 			if instance.IsLink() {
 				servers.Go(func() error { return stubLink(cell.Name, string(config.Link.Secret), delay, log).Serve(listener) })

@@ -86,6 +86,9 @@ func (g *Gateway) send(x *exchange, deadline time.Time) delivery {
 		switch {
 		case result == answered && x.ctx.Response.StatusCode() < http.StatusInternalServerError:
 			return breaker.Healthy
+		// A cell that fails some calls, as with a full disk, can still answer others. With no other instance, let it.
+		case result == answered && u.link != nil && len(x.instance.Cell.Instances) == 1:
+			return breaker.Healthy
 		// An instance that is down refuses at once, so trying it costs nothing. Counting that,
 		// or the calls that its crash cut off, would only keep it out after it is back.
 		case result == busy || errors.Is(cause, syscall.ECONNREFUSED) || result == cutOff && isDown(x.instance):

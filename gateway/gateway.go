@@ -29,6 +29,7 @@ type Gateway struct {
 	draining atomic.Bool
 	snapshot atomic.Pointer[snapshot]
 
+	bodies largeBodies
 	nonces *replay.Memory
 	// Apart, so that a flood of one kind of key cannot crowd out another.
 	ipBuckets, userBuckets, sharedBuckets *limiter.Buckets
@@ -52,12 +53,17 @@ func New(settings Settings, log *slog.Logger, now func() time.Time) (*Gateway, e
 	if err := os.MkdirAll(settings.StateDir, 0o700); err != nil {
 		return nil, errors.Join(errors.New("gateway.state_dir must name a folder that can be written, and that outlasts a restart"), err)
 	}
-	nonces, err := replay.Open(filepath.Join(settings.StateDir, "nonces"), settings.MaxNonces, now().Add(-settings.ReplayWindow))
+	path := filepath.Join(settings.StateDir, "nonces")
+	if _, err := os.Stat(path); err != nil {
+		log.Info("starting a new nonce memory; if this is not the first start, gateway.state_dir has not been kept", "file", path)
+	}
+	nonces, err := replay.Open(path, settings.MaxNonces, now().Add(-settings.ReplayWindow))
 	if err != nil {
 		return nil, err
 	}
 	g := &Gateway{
 		log: log, now: now, nonces: nonces,
+		bodies:        largeBodies{maxBody: settings.MaxBodyBytes, patience: settings.ReadTimeout, now: now, arrival: map[*fasthttp.RequestHeader]share{}},
 		ipBuckets:     limiter.NewBuckets(settings.MaxBuckets),
 		userBuckets:   limiter.NewBuckets(settings.MaxBuckets),
 		sharedBuckets: limiter.NewBuckets(settings.MaxBuckets),

@@ -77,6 +77,7 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 		}
 		g.finish(x, refusal)
 	}()
+	g.bodies.release(&ctx.Request.Header)
 	refusal = g.serve(x)
 }
 
@@ -109,6 +110,7 @@ func (g *Gateway) finish(x *exchange, refusal *problem.Problem) {
 		response.SetConnectionClose()
 	}
 	g.observe(x, refusal)
+	x.ctx.Request.ReleaseBody(2 * smallBody) // Or the connection would keep its largest for as long as it lasts.
 	x.progress = progress{}
 	exchanges.Put(x)
 	bunch()

@@ -70,6 +70,11 @@ func checkRoutes(at conf.Place, s *Settings) {
 		switch r.Auth = cmp.Or(r.Auth, AuthSigned); r.Auth {
 		case AuthSigned, AuthServer:
 			at.Require(len(s.Merchants) > 0, "this route needs a signature, so list merchants with their keys")
+			usable := slices.ContainsFunc(s.Merchants, func(m MerchantConfig) bool {
+				return slices.ContainsFunc(m.Keys, func(key KeyConfig) bool { return key.Server })
+			})
+			usable = usable || r.Auth == AuthSigned && len(s.Tokens.Keys) > 0
+			at.Require(usable || len(s.Merchants) == 0, "nobody could call this route; mark a key server: true or, for users' tokens, list tokens.keys")
 		case AuthToken:
 			at.Require(len(s.Tokens.Keys) > 0, "this route needs a token, so list tokens.keys")
 		case AuthNone:

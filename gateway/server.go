@@ -13,15 +13,17 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"tollgate/internal/conf"
 	"tollgate/internal/problem"
 	"tollgate/internal/sock"
 )
 
 func (g *Gateway) newServer(config *Config) *fasthttp.Server {
 	return &fasthttp.Server{
-		Handler:      g.handle,
-		ErrorHandler: g.handleUnreadable,
-		Logger:       serverLog{g.log},
+		Handler:        g.handle,
+		ErrorHandler:   g.handleUnreadable,
+		HeaderReceived: g.bodies.admit,
+		Logger:         serverLog{g.log},
 
 		Concurrency:        config.MaxConnections,
 		ReadBufferSize:     config.MaxHeaderBytes,
@@ -42,13 +44,7 @@ func (g *Gateway) newServer(config *Config) *fasthttp.Server {
 // Serve answers requests on a sock.Listener until Shutdown.
 func (g *Gateway) Serve(listener net.Listener) error {
 	if g.snapshot.Load().TLS.Certificate != nil {
-		listener = tls.NewListener(listener, &tls.Config{
-			MinVersion: tls.VersionTLS12,
-			NextProtos: []string{"http/1.1"},
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-				return g.snapshot.Load().TLS.Certificate, nil
-			},
-		})
+		listener = conf.ServeTLS(listener, func() *tls.Certificate { return g.snapshot.Load().TLS.Certificate })
 	}
 	return g.server.Serve(listener)
 }
@@ -66,10 +62,12 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 
 // handleUnreadable answers a request that fasthttp gave up on. Its error may quote the request, so it is never shown.
 func (g *Gateway) handleUnreadable(ctx *fasthttp.RequestCtx, err error) {
-	x := g.begin(ctx)
+	x, crowdedOut := g.begin(ctx), g.bodies.release(&ctx.Request.Header)
 	refusal := problem.InvalidRequest.New("this is not a well-formed HTTP/1.1 request")
 	if _, tooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err); tooLarge {
 		refusal = problem.HeadersTooLarge.New("the headers may take up to %d bytes", x.config.MaxHeaderBytes)
+	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) && crowdedOut {
+		refusal = problem.Overloaded.New("the gateway is receiving too many large bodies; try again shortly")
 	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) {
 		refusal = problem.BodyTooLarge.New("the body may take up to %d bytes", x.config.MaxBodyBytes)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, fasthttp.ErrTimeout) {

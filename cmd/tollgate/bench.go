@@ -109,10 +109,10 @@ func (c *comparison) run(benchmark func(bench.Options) (bench.Results, error)) e
 		return err
 	}
 	results, err := benchmark(bench.Options{Program: program, Quick: c.Quick, Only: c.Only, Progress: os.Stderr})
-	if err != nil {
+	if len(results) == 0 {
 		return err
 	}
-	return c.print(results)
+	return errors.Join(c.print(results), err)
 }
 
 type edgeCommand struct{ comparison }

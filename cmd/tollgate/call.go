@@ -25,11 +25,14 @@ type callCommand struct {
 }
 
 func (c *callCommand) Run(ctx context.Context) error {
-	credentials, _, err := c.credentials("TOLLGATE_KEY_ID")
+	credentials, config, err := c.credentials("TOLLGATE_KEY_ID")
 	if err != nil {
 		return err
 	}
 	user := c.User
+	if config != nil && user != "" { // A key that is not a server's needs a token. A server's does without.
+		credentials.Token, _ = config.MintToken(user)
+	}
 	if user == "" && credentials.Token != "" {
 		if user, err = client.UserOf(credentials.Token, "sub"); err != nil {
 			return fmt.Errorf("TOLLGATE_TOKEN: %w; give its user with --user", err)

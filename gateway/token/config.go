@@ -34,7 +34,7 @@ type KeyConfig struct {
 	Alg           string        `yaml:"alg"`
 	Secret        conf.Secret   `yaml:"secret"`
 	PublicKeyFile string        `yaml:"public_key_file"`
-	JWKSURL       string        `yaml:"jwks_url"`
+	JWKSURL       conf.Secret   `yaml:"jwks_url"`  // Its query may hold a key.
 	Refresh       time.Duration `yaml:"refresh"`   // How often the set is fetched.
 	Issuer        string        `yaml:"issuer"`    // In place of the section's.
 	Audience      string        `yaml:"audience"`  // In place of the section's.
@@ -87,7 +87,7 @@ func (k *KeyConfig) checkMerchants(at conf.Place, merchants []string) {
 }
 
 func (k *KeyConfig) checkSet(at conf.Place) {
-	outbound.CheckURL(at.At("jwks_url"), k.JWKSURL)
+	outbound.CheckURL(at.At("jwks_url"), string(k.JWKSURL))
 	at.Require(k.Secret == "" && k.PublicKeyFile == "" && k.ID == "", "jwks_url brings its own keys; remove kid, secret and public_key_file")
 	at.At("alg").Require(k.Alg == "" || slices.Contains(algorithms[1:], k.Alg), "use one of %v, or leave it to the set", algorithms[1:])
 	// A provider signs tokens for all its applications, often all its customers', with the same keys.
@@ -122,6 +122,12 @@ func (k *KeyConfig) checkSingle(at conf.Place) {
 }
 
 func parsePublicKey(alg string, text []byte) (public any, err error) {
+	if bytes.Contains(text, []byte("PRIVATE KEY-----")) {
+		return nil, errors.New("it holds a private key; make the public one with: openssl pkey -pubout")
+	}
+	if bytes.Count(text, []byte("PUBLIC KEY-----")) > 2 {
+		return nil, errors.New("it holds several keys; give each a file and an item of its own")
+	}
 	switch alg {
 	case "ES256":
 		public, err = jwt.ParseECPublicKeyFromPEM(text)

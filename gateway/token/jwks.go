@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,7 @@ const (
 
 // A keySet is the keys published at a JWKS URL. While the URL fails, the last good keys stay in use.
 type keySet struct {
+	name    string // Its URL, fit to log.
 	section *Config
 	config  *KeyConfig
 	client  *outbound.Client
@@ -40,7 +42,8 @@ type keySet struct {
 }
 
 func newKeySet(section *Config, config *KeyConfig, log *slog.Logger) *keySet {
-	s := &keySet{section: section, config: config, log: log.With("jwks_url", config.JWKSURL)}
+	name, _, _ := strings.Cut(string(config.JWKSURL), "?")
+	s := &keySet{name: name, section: section, config: config, log: log}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.keys.Store(new([]*key))
 	s.client = outbound.New(&config.Trust, fetchTimeout)
@@ -50,7 +53,7 @@ func newKeySet(section *Config, config *KeyConfig, log *slog.Logger) *keySet {
 func (s *keySet) sameAs(other *keySet) bool {
 	describe := func(s *keySet) string {
 		c := s.config
-		return fmt.Sprintf("%q", []any{c.JWKSURL, c.Alg, c.Refresh, c.Issuer, c.Audience, c.Merchants, s.section.UserClaim, s.section.Leeway})
+		return fmt.Sprintf("%q", []any{string(c.JWKSURL), c.Alg, c.Refresh, c.Issuer, c.Audience, c.Merchants, s.section.UserClaim, s.section.Leeway})
 	}
 	return describe(s) == describe(other) && s.config.Roots.Equal(other.config.Roots)
 }
@@ -86,7 +89,7 @@ func (s *keySet) refresh() {
 func (s *keySet) fetch() error {
 	published, err := s.download()
 	if err != nil {
-		return fmt.Errorf("fetch token keys from %s: %w", s.config.JWKSURL, err)
+		return fmt.Errorf("fetch token keys from %s: %w", s.name, err)
 	}
 	var keys []*key
 	for _, entry := range published.Keys {
@@ -109,7 +112,7 @@ func (s *keySet) fetch() error {
 		s.keys.Store(&keys)
 	}
 	if len(keys) == 0 {
-		return fmt.Errorf("%s holds no signing key for any of %v", s.config.JWKSURL, algorithms[1:])
+		return fmt.Errorf("%s holds no signing key for any of %v", s.name, algorithms[1:])
 	}
 	return nil
 }
@@ -117,7 +120,7 @@ func (s *keySet) fetch() error {
 func (s *keySet) download() (published jwkset.JWKSMarshal, err error) {
 	ctx, cancel := context.WithTimeout(s.open, fetchTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.config.JWKSURL, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, string(s.config.JWKSURL), nil)
 	if err != nil {
 		return published, err
 	}

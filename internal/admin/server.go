@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -51,9 +50,6 @@ func New(config *Config, cells *cluster.Cluster, process Process, log *slog.Logg
 		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}}
-	if certificate := config.TLS.Certificate; certificate != nil {
-		s.http.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}}
-	}
 	s.Apply(config, cells)
 	s.addAPI(mux)
 
@@ -118,9 +114,6 @@ func refuse(w http.ResponseWriter, p *problem.Problem) {
 
 // Serve answers requests until Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
-	if s.http.TLSConfig != nil {
-		listener = tls.NewListener(listener, s.http.TLSConfig.Clone())
-	}
 	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

@@ -108,9 +108,10 @@ func (p *process) openStore(ctx context.Context, config *Cell) (*store.Store, er
 
 func (p *process) startCell(config *Cell, books *store.Store, listener net.Listener) (err error) {
 	if config.Instances[0].IsTLS() {
-		if listener, err = p.config.Link.Secure(listener); err != nil {
-			return err
+		if p.config.Link.TLS.Certificate == nil {
+			return errors.New("serving links:// needs link.tls.cert_file and link.tls.key_file")
 		}
+		listener = conf.ServeTLS(listener, p.linkCertificate.Load)
 	} else if host, _, _ := net.SplitHostPort(listener.Addr().String()); !conf.IsLoopback(host) {
 		return errors.New("link:// is not encrypted, so it is for loopback only; use links:// and set link.tls")
 	}

@@ -96,9 +96,28 @@ func (c *Config) check(root conf.Place) {
 	c.Admin.Check(root.At("admin"))
 	c.Link.Check(root.At("link"), router.UsesLink(settings.Cells))
 	c.checkCore(root)
+	c.checkSecretsApart(root)
 	root.At("log", "format").Require(c.Log.Format == "text" || c.Log.Format == "json", "use text or json")
 	conf.Between(root.At("drain", "delay"), c.Drain.Delay, 0, 5*time.Minute)
 	conf.Between(root.At("drain", "timeout"), c.Drain.Timeout, 0, time.Hour)
+}
+
+// checkSecretsApart refuses a secret that a merchant holds and that also gives some greater power.
+func (c *Config) checkSecretsApart(root conf.Place) {
+	ours := map[conf.Secret]string{c.Link.Secret: "link.secret"}
+	for _, key := range c.Tokens.Keys {
+		ours[key.Secret] = "a token key"
+	}
+	for _, operator := range c.Admin.Operators {
+		ours[operator.Token] = "an operator's token"
+	}
+	delete(ours, "")
+	for i, merchant := range c.Merchants {
+		for j, key := range merchant.Keys {
+			power, shared := ours[key.Secret]
+			root.At("merchants", i, "keys", j, "secret").Require(!shared, "this secret is also %s; give each its own", power)
+		}
+	}
 }
 
 func (c *Config) checkCore(root conf.Place) {

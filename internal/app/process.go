@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 
 	"tollgate/gateway"
 	"tollgate/internal/admin"
+	"tollgate/internal/conf"
 	"tollgate/internal/heap"
 	"tollgate/internal/sock"
 )
@@ -40,6 +42,8 @@ type process struct {
 	failed   chan error                    // A part has stopped by itself.
 	stops    []func(context.Context) error // Run last first.
 	draining atomic.Bool
+
+	adminCertificate, linkCertificate atomic.Pointer[tls.Certificate]
 }
 
 // RunGateway serves as a gateway until ctx ends.
@@ -70,7 +74,7 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 	if p.config, err = Load(configPath); err != nil {
 		return err
 	}
-	p.level.Set(p.config.Log.Level)
+	p.adopt(p.config)
 	p.log = p.config.Log.logger(logs, &p.level)
 	p.countReload(nil, 0)
 
@@ -108,7 +112,9 @@ type server interface {
 // bind opens a part's listener, which is closed when the process stops.
 func (p *process) bind(part, address string) (net.Listener, error) {
 	listener, err := sock.Listen(address)
-	if err != nil {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("start the %s: %s is in use; stop what has it, or give another address in the config, --listen or --admin-listen", part, address)
+	} else if err != nil {
 		return nil, fmt.Errorf("start the %s: %w", part, err)
 	}
 	p.stops = append(p.stops, func(context.Context) error {
@@ -144,6 +150,9 @@ func (p *process) startGateway(listener net.Listener) (err error) {
 // startAdmin comes last, since it reports on the other parts.
 func (p *process) startAdmin(listener net.Listener) {
 	p.admin = admin.New(&p.config.Admin, p.config.Cluster(), admin.Process{Ready: p.ready, WriteMetrics: p.writeMetrics}, p.log)
+	if p.config.Admin.TLS.Certificate != nil {
+		listener = conf.ServeTLS(listener, p.adminCertificate.Load)
+	}
 	p.serve("admin listener", p.admin, listener)
 }
 

@@ -72,9 +72,16 @@ func (p *process) apply(next *Config) error {
 		p.log.Info("file changed", "file", path)
 	}
 	p.log.Info("config reloaded", "changes", len(changes))
-	p.level.Set(next.Log.Level)
-	p.config = next
+	p.adopt(next)
 	return nil
+}
+
+// adopt takes the settings that belong to the process itself.
+func (p *process) adopt(config *Config) {
+	p.config = config
+	p.level.Set(config.Log.Level)
+	p.adminCertificate.Store(config.Admin.TLS.Certificate)
+	p.linkCertificate.Store(config.Link.TLS.Certificate)
 }
 
 // uses reports whether a setting is one of this process's parts'. All roles can share a file,

@@ -3,7 +3,7 @@
 
 gateway:
   listen: "$LISTEN"
-  access_log: 1
+  access_log: 0 # 1 logs every request.
   routes:
     - path: /v1/
       limits: {per_user: 1000/s}

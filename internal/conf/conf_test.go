@@ -64,7 +64,7 @@ func TestMistakesNameLineAndMendButNoSecret(t *testing.T) {
 		{"two documents", "port: 1\n---\nport: 2", "c.yaml:"},
 		{"misspelt setting", "port: 1\nprot: 2", `c.yaml:2: "prot" is not known here; use one of: port, note, timeout, level, tls, keys`},
 		{"setting given twice", "port: 1\nport: 2", "c.yaml:2: "},
-		{"no space after a colon", "keys:\n- {id: a, secret:" + secret + "}", "c.yaml:2: this setting is not known here; use one of: id, secret"},
+		{"no space after a colon", "keys:\n- {id: a, secret:" + secret + "}", "c.yaml:2: this setting has no value: give it one, after a colon and a space"},
 		{"secret for a number", "port: " + secret, "c.yaml:1: write a whole number"},
 		{"secret for a list", "keys: " + secret, "c.yaml:1: write a list"},
 		{"secret for a section", "tls: " + secret, "c.yaml:1: write name: value pairs"},

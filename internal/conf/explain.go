@@ -31,9 +31,24 @@ func (s *Source) reportYAML(err error, config reflect.Type) {
 		} else if one.ContextMsg != "" {
 			message = fmt.Sprintf("%s, %s that starts on line %d", message, one.ContextMsg, one.ContextMark.Line)
 		}
-		s.report(one.Mark.Line, "not valid YAML: "+message)
+		s.report(one.Mark.Line, "not valid YAML: "+message+s.hint(one.Mark.Line))
 	} else if err != nil {
 		s.report(1, err.Error())
+	}
+}
+
+var unquotedReference = regexp.MustCompile(`[\[{].*[\s\[]\$\{`)
+
+// hint names the two commonest causes of a line that does not parse.
+func (s *Source) hint(line int) string {
+	lines := strings.Split(string(s.files[s.path]), "\n")
+	switch text := lines[min(max(line, 1), len(lines))-1]; {
+	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
+		return "; indent with spaces, not tabs"
+	case unquotedReference.MatchString(text):
+		return `; inside {…} or […], put "${NAME}" in quotes`
+	default:
+		return ""
 	}
 }
 

@@ -60,9 +60,11 @@ var (
 // It runs after parsing, so that no value can change the document's shape.
 func (s *Source) expand(node *yaml.Node) {
 	for i, child := range node.Content {
-		// The decoder would drop an empty item, or keep a default, without a word.
+		// The decoder would drop an empty item or setting without a word, and with it a limit or a scope.
 		if child.ShortTag() == "!!null" && node.Kind == yaml.SequenceNode {
 			s.report(child.Line, "this list item is empty: fill it in or remove it")
+		} else if child.ShortTag() == "!!null" && i%2 == 1 {
+			s.report(node.Content[i-1].Line, "this setting has no value: give it one, after a colon and a space, or remove it")
 		}
 		if node.Kind != yaml.MappingNode || i%2 == 1 {
 			s.expand(child)

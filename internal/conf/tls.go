@@ -3,6 +3,7 @@ package conf
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 )
 
 // A KeyPair is a server's certificate chain and private key, in PEM files.
@@ -26,6 +27,14 @@ func (k *KeyPair) Check(at Place) {
 	certificate, err := tls.X509KeyPair(chain, key)
 	at.Require(err == nil, "%v", err)
 	k.Certificate = &certificate
+}
+
+// ServeTLS wraps a listener. It asks for the certificate at each handshake, so that a renewed one is served.
+func ServeTLS(listener net.Listener, current func() *tls.Certificate) net.Listener {
+	return tls.NewListener(listener, &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current(), nil },
+	})
 }
 
 // Trust names the authorities whose certificates a client accepts. By default they are the system's.

@@ -2,6 +2,7 @@
 package heap
 
 import (
+	"runtime"
 	"runtime/debug"
 	"sync"
 )
@@ -17,4 +18,5 @@ var Tune = sync.OnceFunc(func() {
 	// reuse this range once it is freed, and the kernel remembers the advice.
 	adviseHugePages(make([]byte, 256<<20))
 	debug.FreeOSMemory()
+	runtime.KeepAlive(ballast)
 })

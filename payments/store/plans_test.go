@@ -73,6 +73,38 @@ var queries = []struct {
 	{"pruning", "id<?", func(s *store.Store) error { return failure(s.Prune(0, 9, 9)) }},
 }
 
+// The committer plans each statement once, perhaps on an empty table, and keeps the plan as the table grows.
+func TestCommittersFirstPlansLast(t *testing.T) {
+	address := testkit.Postgres(t)
+	p := newProxy(t, address+explaining)
+	s := open(t, p.address)
+	lookUp := &store.Command{Partitions: []int{0}, Apply: func(tx *store.Tx) error {
+		tx.Order("shop", "user7", "no such order")
+		tx.Payments.Get("pay_3000")
+		tx.Refunds.Get("ref_3000")
+		tx.Deliveries.Get("dlv_3000")
+		tx.Holds.Get("shop", "ann", "hold3000")
+		tx.Wallets.Get("shop", "user3000")
+		return nil
+	}}
+	must(t, s.Do(lookUp))
+	fill(t, address)
+	p.overheard()
+	must(t, s.Do(lookUp))
+	plans := regexp.MustCompile(`Query Text: [^\x00]*`).FindAllString(p.overheard(), -1)
+	if len(plans) < 6 {
+		t.Fatalf("only %d plans were heard", len(plans))
+	}
+	for _, plan := range plans {
+		if strings.Contains(plan, "unnest") && !regexp.MustCompile(`Index (Only )?Scan using (\w+_pkey|payments_by_order)`).MatchString(plan) {
+			t.Errorf("it does not go by its key:\n%s", plan)
+		}
+	}
+}
+
+const explaining = "&session_preload_libraries=auto_explain&auto_explain.log_min_duration=0" +
+	"&auto_explain.log_level=notice&auto_explain.log_analyze=on&auto_explain.log_timing=off"
+
 func TestNoQueryScansAGrowingTableOnSQLite(t *testing.T) {
 	address := t.TempDir() + "/cell.db"
 	s, db := open(t, address), connect(t, address)
@@ -109,8 +141,7 @@ func TestNoQueryScansAGrowingTableOnPostgres(t *testing.T) {
 	rowCounts := regexp.MustCompile(`(?:actual rows=|Rows Removed by [A-Za-z ]+: |loops=)(\d+)`)
 	for _, statistics := range []string{"SELECT 'with no statistics'", "ANALYZE"} {
 		run(t, db, statistics)
-		p := newProxy(t, address+"&session_preload_libraries=auto_explain&auto_explain.log_min_duration=0"+
-			"&auto_explain.log_level=notice&auto_explain.log_analyze=on&auto_explain.log_timing=off")
+		p := newProxy(t, address+explaining)
 		s := open(t, p.address)
 		for _, query := range queries {
 			p.overheard()
