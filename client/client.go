@@ -38,6 +38,7 @@ type Client struct {
 	url, keyID  string
 	key         *sign.Key
 	user, token string
+	forUser     bool
 }
 
 // New returns a client of the gateway at url, such as https://pay.example.com.
@@ -56,7 +57,7 @@ func New(url, keyID, secret string) *Client {
 // As returns a client that acts for a user. The token is the user's JWT; a server key needs none.
 func (c *Client) As(user, token string) *Client {
 	scoped := *c
-	scoped.user, scoped.token = user, token
+	scoped.user, scoped.token, scoped.forUser = user, token, true
 	return &scoped
 }
 
@@ -163,6 +164,9 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // NewRequest returns a request signed now, with a new nonce. It can be sent once.
 func (c *Client) NewRequest(ctx context.Context, method, path, idempotencyKey string, body []byte) (*http.Request, error) {
+	if c.forUser && c.user == "" { // A user lost on the way must not become a call for the whole merchant.
+		return nil, errors.New("the user given to As is empty")
+	}
 	if !strings.HasPrefix(path, "/") {
 		return nil, fmt.Errorf("the path %q must start with a slash", path)
 	}

@@ -148,3 +148,9 @@ func TestAResendByTheTransportIsADoubt(t *testing.T) {
 		}
 	}
 }
+
+func TestEmptyUserIsNotTheWholeMerchant(t *testing.T) {
+	if _, err := client.New("http://127.0.0.1:1", "key", "secret").As("", "").NewRequest(t.Context(), "GET", "/v1/payments", "", nil); err == nil {
+		t.Error("a request was signed for no user")
+	}
+}

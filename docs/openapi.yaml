@@ -205,7 +205,8 @@ paths:
       tags: [Wallets]
       summary: Take a payment that credits the user's wallet
       description: >-
-        `order_no` defaults to the payment's id. The method cannot be `balance`.
+        `order_no` defaults to the payment's id, and comes back after `topup:`, so that a top-up cannot
+        pass for the payment of an order. The method cannot be `balance`.
       x-scope: payments:write
       x-needs-user: true
       parameters:

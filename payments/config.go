@@ -48,7 +48,7 @@ func (c *Config) Check(at conf.Place) {
 	}
 	conf.Between(at.At("expiry"), c.Expiry, time.Second, maxExpiry)
 	conf.Between(at.At("hold_expiry"), c.HoldExpiry, time.Second, maxHoldExpiry)
-	conf.Between(at.At("retention", "deliveries"), c.Retention.Deliveries, time.Hour, 36500*day)
+	conf.Between(at.At("retention", "deliveries"), c.Retention.Deliveries, 7*day, 36500*day) // Retries alone take three.
 	conf.Between(at.At("retention", "exchanges"), c.Retention.Exchanges, time.Hour, 36500*day)
 }
 

@@ -29,7 +29,7 @@ type Core struct {
 	metrics  *metrics.Set
 
 	polls   sync.WaitGroup
-	polling atomic.Int64
+	polling sync.Map // How many are under way in each lane, as an *atomic.Int64.
 }
 
 // New returns a core. Background work begins with Run.

@@ -24,9 +24,13 @@ func newCreation(caller *Caller, o owner, call string, request any) (*creation, 
 	if caller.IdempotencyKey == "" {
 		return nil, problem.IdempotencyKeyRequired.New("send an Idempotency-Key header, and the same one with every retry")
 	}
+	side := "merchant"
+	if caller.Operator != "" { // All operators share their keys, so that one can finish another's refund.
+		side = "operator"
+	}
 	content, err := json.Marshal(request, json.Deterministic(true))
 	return &creation{Receipt: store.Receipt{
-		Digest:      digest([]byte(o.merchant + "\n" + o.user + "\n" + caller.Operator + "\n" + caller.IdempotencyKey)),
+		Digest:      digest([]byte(o.merchant + "\n" + o.user + "\n" + side + "\n" + caller.IdempotencyKey)),
 		Fingerprint: digest(append(append(content, '\n'), call...)),
 		Partition:   o.partition,
 	}}, err

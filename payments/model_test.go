@@ -35,9 +35,10 @@ type modelPayment struct {
 }
 
 type modelRefund struct {
-	id, status string
-	amount     int64
-	surplusOf  int
+	id, status     string
+	amount         int64
+	surplusOf      int
+	mayHaveArrived bool
 }
 
 type modelHold struct {
@@ -69,6 +70,9 @@ func (p *modelPayment) refunded(status string) (sum int64) {
 // The commands return the code of their refusal, or "ok".
 
 func (m *model) pay(p *modelPayment, orderNo string, fromWallet bool) string {
+	if p.topUp { // A top-up pays for no order.
+		orderNo += " as a top-up"
+	}
 	switch other := m.orders[[2]string{p.user, orderNo}]; {
 	case other != nil && other.status == "succeeded":
 		return "order_already_paid"
@@ -150,9 +154,10 @@ func (m *model) hearOfCharge(p *modelPayment, attempt int, outcome channels.Outc
 	}
 }
 
-func (m *model) hearOfRefund(p *modelPayment, r *modelRefund, outcome channels.Outcome, firstCall bool) {
+func (m *model) hearOfRefund(p *modelPayment, r *modelRefund, outcome channels.Outcome, answersSend bool) {
 	was := r.status
-	if outcome == channels.Declined || outcome == channels.Refused && firstCall && r.surplusOf == 0 {
+	r.mayHaveArrived = r.mayHaveArrived || answersSend && outcome != channels.NotSent && outcome != channels.Refused
+	if outcome == channels.Declined || outcome == channels.Refused && answersSend && !r.mayHaveArrived {
 		r.status = "failed"
 	} else if outcome == channels.Succeeded && was == "processing" {
 		r.status = "succeeded"

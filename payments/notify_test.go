@@ -201,7 +201,7 @@ func TestResendByEventAndByTime(t *testing.T) {
 		}{
 			{"one event", "shop", payments.ResendRequest{Event: events[0]}, "2 ok"},
 			{"a span, to one endpoint", "shop", payments.ResendRequest{From: times[1], To: times[3], Endpoint: "main"}, "2 ok"},
-			{"another merchant's event", "rival", payments.ResendRequest{Event: events[0]}, "0 ok"},
+			{"another merchant's event", "rival", payments.ResendRequest{Event: events[0]}, "0 not_found"},
 			{"an endpoint that is not in the config", "shop", payments.ResendRequest{Event: events[0], Endpoint: "other"}, "0 not_found"},
 			{"a span that runs backwards", "shop", payments.ResendRequest{From: times[3], To: times[1]}, "0 invalid_request"},
 		} {

@@ -11,6 +11,9 @@ import (
 	"tollgate/payments/store"
 )
 
+// TopupPrefix starts the order number of every top-up.
+const TopupPrefix = "topup:"
+
 // Pay takes a payment from the caller's user. With replayed, the key had made it before, and this is how it stands.
 func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *lifecycle.Payment, replayed bool, err error) {
 	o := caller.owner()
@@ -24,6 +27,9 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 	}
 	if err := cmp.Or(r.check(), require(!topup || r.Method != channels.MethodBalance, "method of a top-up must be a channel's, not balance")); err != nil {
 		return nil, false, err
+	}
+	if topup { // The money stays the user's, so it must never pass for the payment of the merchant's order of that number.
+		r.OrderNo = TopupPrefix + r.OrderNo
 	}
 
 	err = c.do(caller, func(tx *store.Tx) {

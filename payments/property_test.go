@@ -298,9 +298,9 @@ func (w *walk) listen() {
 		i := slices.IndexFunc(p.refunds, func(r *modelRefund) bool { return r.id == refundID })
 		if i < 0 {
 			equal(w.t, "surplus, for a refund that nobody asked for", p.surplus[attempt], "due")
-			i, p.refunds, p.surplus[attempt] = len(p.refunds), append(p.refunds, &modelRefund{refundID, "processing", p.amount, attempt}), "sent"
+			i, p.refunds, p.surplus[attempt] = len(p.refunds), append(p.refunds, &modelRefund{id: refundID, status: "processing", amount: p.amount, surplusOf: attempt}), "sent"
 		}
-		w.model.hearOfRefund(p, p.refunds[i], s.outcome, firstCall)
+		w.model.hearOfRefund(p, p.refunds[i], s.outcome, s.how == "send")
 	}
 	w.bank.said = nil
 }

@@ -28,9 +28,11 @@ func (c *Core) FindRefund(caller *Caller, refundID string) (*lifecycle.Refund, e
 	return find(c, id.Refund, refundID, c.store.Refund, func(r *lifecycle.Refund) bool { return caller.Sees(r.Merchant, r.User) })
 }
 
-// FindTransfer returns a transfer that the caller may see: its sender's.
+// FindTransfer returns a transfer that the caller may see: one that its user sent or received.
 func (c *Core) FindTransfer(caller *Caller, transferID string) (*ledger.Transfer, error) {
-	return find(c, id.Transfer, transferID, c.store.Transfer, func(t *ledger.Transfer) bool { return caller.Sees(t.Merchant, t.User) })
+	return find(c, id.Transfer, transferID, c.store.Transfer, func(t *ledger.Transfer) bool {
+		return caller.Sees(t.Merchant, t.User) || caller.Sees(t.Merchant, t.ToUser)
+	})
 }
 
 var errNoObject = problem.NotFound.New("there is nothing with this id")

@@ -52,7 +52,11 @@ func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (
 
 func (w *work) createRefund(p *lifecycle.Payment, request RefundRequest) (string, error) {
 	o := ownerOfPayment(p)
-	r, change, err := p.Refund(id.Refund.New(p.Partition, w.now), request.Amount, w.wallet(o), w.now)
+	wallet := w.wallet(o)
+	if w.caller.Operator != "" && wallet.State == ledger.Frozen { // Returning a stolen card's money is what a freeze is for.
+		wallet.State = ledger.Open // In this copy only.
+	}
+	r, change, err := p.Refund(id.Refund.New(p.Partition, w.now), request.Amount, wallet, w.now)
 	if err != nil {
 		return "", err
 	}

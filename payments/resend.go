@@ -85,7 +85,9 @@ func (c *Core) eventsToResend(merchant string, r *ResendRequest) (events []*stor
 	case r.Cursor != "" && !isCursor:
 		err = problem.InvalidRequest.New("cursor must be the next_cursor of an earlier answer")
 	case isEvent && !span && !r.Dead:
-		events, err = c.store.Event(merchant, r.Event)
+		if events, err = c.store.Event(merchant, r.Event); err == nil && len(events) == 0 {
+			err = problem.NotFound.New("the merchant has no such event in this cell")
+		}
 	case r.Event == "" && r.From != 0 && r.From < r.To && !r.Dead:
 		events, err = c.store.EventsBetween(merchant, cmp.Or(r.Cursor, id.Record.First(r.From)), id.Record.First(r.To), resendAtOnce)
 		if len(events) == resendAtOnce {

@@ -3,6 +3,7 @@ package payments
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -15,8 +16,8 @@ import (
 const (
 	sweepEvery = 250 * time.Millisecond
 	pruneEvery = time.Minute
-	sweepSize  = 256  // Of each kind of work, in one command.
-	maxPolls   = 1024 // Under way at once.
+	sweepSize  = 256 // Of each kind of work, in one command.
+	maxPolls   = 256 // Under way at once in one lane.
 )
 
 // Run does the background work until ctx ends, then waits for the calls under way.
@@ -68,19 +69,31 @@ func (c *Core) expireHolds() (int, error) {
 	for _, h := range holds {
 		partitions = append(partitions, h.Partition)
 	}
-	return len(holds), c.do(new(Caller), func(tx *store.Tx) {
+	var stuck error
+	err = c.do(new(Caller), func(tx *store.Tx) {
 		for _, h := range holds {
 			wantHold(tx, owner{h.Merchant, h.User, h.Partition}, h.Name)
 		}
-	}, func(w *work) (err error) {
-		for _, h := range holds {
-			err = errors.Join(err, w.expire(w.Holds.Get(h.Merchant, h.User, h.Name)))
+	}, func(w *work) error {
+		stuck = nil
+		for _, h := range holds { // One that fails holds up no other.
+			stuck = errors.Join(stuck, w.Try(func() error { return w.expire(w.Holds.Get(h.Merchant, h.User, h.Name)) }))
 		}
-		return err
+		return nil
 	}, partitions...)
+	return len(holds), errors.Join(err, stuck)
 }
 
-func (c *Core) room() int { return max(0, min(sweepSize, maxPolls-int(c.polling.Load()))) }
+// A lane is one channel's payments, or its refunds. Each has its own places, so that a hung channel delays no other.
+type lane struct {
+	channel string
+	refunds bool
+}
+
+func (c *Core) underWay(l lane) *atomic.Int64 {
+	count, _ := c.polling.LoadOrStore(l, new(atomic.Int64))
+	return count.(*atomic.Int64)
+}
 
 // A due is a payment, or one of its refunds, whose channel is to be asked.
 type due struct {
@@ -89,7 +102,7 @@ type due struct {
 }
 
 func (c *Core) sweepPayments() (int, error) {
-	payments, err := c.store.DuePayments(c.now(), c.room())
+	payments, err := c.store.DuePayments(c.now(), sweepSize)
 	var dues []due
 	for _, p := range payments {
 		dues = append(dues, due{p.Partition, p.ID, ""})
@@ -98,7 +111,7 @@ func (c *Core) sweepPayments() (int, error) {
 }
 
 func (c *Core) sweepRefunds() (int, error) {
-	refunds, err := c.store.DueRefunds(c.now(), c.room())
+	refunds, err := c.store.DueRefunds(c.now(), sweepSize)
 	var dues []due
 	for _, r := range refunds {
 		dues = append(dues, due{r.Partition, r.PaymentID, r.ID})
@@ -115,7 +128,7 @@ func (c *Core) poll(dues []due) error {
 	for _, d := range dues {
 		partitions = append(partitions, d.partition)
 	}
-	var calls []func()
+	var calls map[lane][]func()
 	cell := new(Caller)
 	err := c.do(cell, func(tx *store.Tx) {
 		for _, d := range dues {
@@ -124,19 +137,27 @@ func (c *Core) poll(dues []due) error {
 			}
 		}
 	}, func(w *work) error {
-		calls = nil
+		calls = map[lane][]func(){}
+		claim := func(follow *lifecycle.Follow, l lane, call func()) bool {
+			if !follow.Due(w.now) {
+				return false
+			}
+			if len(calls[l])+int(c.underWay(l).Load()) >= maxPolls {
+				follow.Postpone(w.now)
+			} else {
+				follow.Claim(w.timeouts(l.channel), w.now)
+				calls[l] = append(calls[l], call)
+			}
+			return true
+		}
 		for _, d := range dues {
 			p := w.Payments.Get(d.paymentID)
 			if d.refundID == "" {
-				if p.Due(w.now) {
-					p.Claim(w.timeouts(p.Channel()), w.now)
+				if claim(&p.Follow, lane{p.Channel(), false}, func() { c.pollPayment(cell, p) }) {
 					w.Payments.Put(p)
-					calls = append(calls, func() { c.pollPayment(cell, p) })
 				}
-			} else if r := w.Refunds.Get(d.refundID); r.Due(w.now) {
-				r.Claim(w.timeouts(p.Attempts[r.Attempt-1].Channel), w.now)
+			} else if r := w.Refunds.Get(d.refundID); claim(&r.Follow, lane{p.Attempts[r.Attempt-1].Channel, true}, func() { c.pollRefund(cell, p, r) }) {
 				w.Refunds.Put(r)
-				calls = append(calls, func() { c.pollRefund(cell, p, r) })
 			}
 		}
 		return nil
@@ -144,12 +165,15 @@ func (c *Core) poll(dues []due) error {
 	if err != nil {
 		return err
 	}
-	for _, call := range calls {
-		c.polling.Add(1)
-		c.polls.Go(func() {
-			defer c.polling.Add(-1)
-			call()
-		})
+	for l, started := range calls {
+		count := c.underWay(l)
+		count.Add(int64(len(started)))
+		for _, call := range started {
+			c.polls.Go(func() {
+				defer count.Add(-1)
+				call()
+			})
+		}
 	}
 	return nil
 }

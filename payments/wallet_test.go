@@ -176,9 +176,14 @@ func TestFrozenAndClosedWallets(t *testing.T) {
 		}
 		c.ok(errors.Join(c.transfer(as("bob"), "ann", 5), errorOf(c.ConfirmHold(as("ann"), "room", payments.ConfirmRequest{}))))
 		c.wantBalance("ann", 95, 0)
+		for _, name := range []string{"olga", "oscar"} { // The second repeats a colleague's refund.
+			c.ok(c.refund(&payments.Caller{Operator: name, IdempotencyKey: "stolen card"}, topUp, 5))
+		}
+		c.wantBalance("ann", 90, 0)
+		equal(t, "spending after an operator's refund", code(c.spend(as("ann"), 1)), "invalid_state")
 
 		c.ok(set(ledger.Open))
-		last, _, err := c.Pay(as("ann"), lifecycle.ForOrder, order(95, "balance"))
+		last, _, err := c.Pay(as("ann"), lifecycle.ForOrder, order(90, "balance"))
 		c.ok(errors.Join(err, set(ledger.Closed)))
 		for _, err := range []error{
 			c.transfer(as("bob"), "ann", 1), errorOf(c.Pay(as("ann"), lifecycle.ForTopup, order(1, "card"))), c.refund(as("ann"), last, 1),
@@ -188,7 +193,7 @@ func TestFrozenAndClosedWallets(t *testing.T) {
 		c.wantBalance("ann", 0, 0)
 		actions, err := c.books.Actions(store.Page{Limit: 10})
 		c.ok(err)
-		equal(t, "operator's actions in the journal", len(actions), 3)
+		equal(t, "operator's actions in the journal", len(actions), 4)
 	})
 }
 

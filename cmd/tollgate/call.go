@@ -38,7 +38,10 @@ func (c *callCommand) Run(ctx context.Context) error {
 			return fmt.Errorf("TOLLGATE_TOKEN: %w; give its user with --user", err)
 		}
 	}
-	caller := client.New(credentials.URL, credentials.KeyID, credentials.Secret).As(user, credentials.Token)
+	caller := client.New(credentials.URL, credentials.KeyID, credentials.Secret)
+	if user != "" {
+		caller = caller.As(user, credentials.Token)
+	}
 	if caller.HTTP.Transport, err = c.transport(); err != nil {
 		return err
 	}

@@ -166,7 +166,10 @@ func (s *site) run(exitCode int, args ...string) string {
 
 // client signs with one of the config's keys.
 func (s *site) client(keyID, user, token string) *client.Client {
-	c := client.New("http://gateway", keyID, secret(keyID)).As(user, token)
+	c := client.New("http://gateway", keyID, secret(keyID))
+	if user != "" {
+		c = c.As(user, token)
+	}
 	c.HTTP = s.http
 	return c
 }

@@ -68,6 +68,7 @@ func TestCheckNamesTheFileLineAndMend(t *testing.T) {
 		{"access_log", "acess_log", "access_log"},
 		{"role: finance", "role: boss", "use one of"},
 		{secret("link"), "short", "link.secret"},
+		{secret("shop"), secret("link"), "this secret is also link.secret"},
 	} {
 		write(t, s.path("bad.yaml"), strings.Replace(s.config, test.from, test.to, 1))
 		before, _, _ := strings.Cut(s.config, test.from)
@@ -80,6 +81,7 @@ func TestBackupRestoreAndVerify(t *testing.T) {
 	s, up := upSite(t)
 	alice, r := s.as("alice"), order("card", "")
 	kept := pay(t, alice, r, client.Succeeded)
+	cursor := must(alice.ListEvents(t.Context(), client.Paging{})).NextCursor
 	busy := s.startLoad(1)
 	busy.await(8)
 	contains(t, s.run(0, "backup", "copy.db"), "its books are sound")
@@ -100,8 +102,10 @@ func TestBackupRestoreAndVerify(t *testing.T) {
 	for _, path := range must(filepath.Glob(s.path("cell-0.db*"))) {
 		move(t, path, path+".damaged")
 	}
+	contains(t, s.run(1, "up"), "is missing; restore it")
 	contains(t, s.run(0, "restore", "copy.db"), "its books are sound")
 	s.up()
+	expect(t, "400 invalid_request", alice, "GET /v1/events?cursor="+cursor, "", "")
 	equal(t, "the key's payment", pay(t, alice, r, client.Succeeded).ID, kept.ID)
 	expect(t, "404 not_found", alice, "GET /v1/payments/"+lost.ID, "", "")
 	equal(t, "sound", parse[app.Verdict](t, s.run(0, "verify", "--json")).Sound, true)

@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/conf"
+	"tollgate/payments/store"
 )
 
 //go:embed up.yaml
@@ -40,6 +41,9 @@ func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Add
 		}
 		cell, err := p.config.Cell("")
 		if err != nil {
+			return err
+		}
+		if err := options.refuseLostBooks(string(cell.Database)); err != nil {
 			return err
 		}
 		bind := func(part, address string) (listener net.Listener) {
@@ -130,6 +134,16 @@ func (l upListeners) fillIn(c *Config) {
 		}
 	}
 	c.Payments.PublicURL = cmp.Or(c.Payments.PublicURL, urlOf(l.gateway.Addr().String(), c.Gateway.TLS.Certificate != nil))
+}
+
+// refuseLostBooks keeps a restart in the middle of a restore from showing every user an empty account.
+func (o UpOptions) refuseLostBooks(database string) error {
+	marker := filepath.Join(o.Dir, addressesName)
+	_, neverRan := os.Stat(marker)
+	if _, missing := os.Stat(database); neverRan == nil && missing != nil && !store.IsPostgres(database) {
+		return fmt.Errorf("%s is missing; restore it or, to start with empty books, delete %s", database, marker)
+	}
+	return nil
 }
 
 func (o UpOptions) writeFirstConfig() error {

@@ -1,7 +1,10 @@
 // Package clock holds time as the books keep it.
 package clock
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // A Time is Unix milliseconds, the same in memory and in either database. Zero is "never".
 // As text it is RFC 3339 in UTC.
@@ -29,6 +32,9 @@ func (t Time) MarshalText() ([]byte, error) { return t.AppendText(nil) }
 // UnmarshalText reads RFC 3339 in any zone.
 func (t *Time) UnmarshalText(text []byte) error {
 	parsed, err := time.Parse(time.RFC3339, string(text))
+	if err != nil {
+		return errors.New("write a time with its zone, like 2027-01-02T15:04:05Z")
+	}
 	*t = At(parsed)
-	return err
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"tollgate/internal/clock"
@@ -67,6 +68,9 @@ func (k Kind) Partition(text string) (int, bool) {
 // Partition returns the partition that an id of any kind carries, and false if text is no id.
 func Partition(text []byte) (int, bool) {
 	if len(text) != kindLength+bodyLength || text[kindLength-1] != '_' {
+		return 0, false
+	}
+	if slices.ContainsFunc(text[:kindLength-1], func(c byte) bool { return c < 'a' || c > 'z' }) {
 		return 0, false
 	}
 	var bits uint64 // The first 60: time, partition and 4 more.

@@ -34,7 +34,7 @@ func TestIDCarriesItsPartitionAndSortsByTime(t *testing.T) {
 
 func TestOtherTextIsNoID(t *testing.T) {
 	body := strings.Repeat("a", bodyLength)
-	for _, text := range []string{"", "pay_", "pay-" + body, "pay_" + body + "a", "pay_" + body[1:] + "A", body + "a", body + "/", body[1:] + "!1"} {
+	for _, text := range []string{"", "pay_", "pay-" + body, "\x00ay_" + body, "pay_" + body + "a", "pay_" + body[1:] + "A", body + "a", body + "/", body[1:] + "!1"} {
 		_, isID := Partition([]byte(text))
 		if _, _, isReference := FromReference(text); isID || isReference {
 			t.Errorf("%q was accepted", text)

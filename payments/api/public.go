@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 	"strconv"
+	"strings"
 
 	"tollgate/internal/clock"
 	"tollgate/payments"
@@ -73,7 +74,7 @@ func (c *call) getPayment() (any, error) {
 
 func (c *call) listPayments() (any, error) {
 	orderNo := c.query.Get("order_no")
-	if err := payments.CheckOrderNo(orderNo); orderNo != "" && err != nil {
+	if err := payments.CheckOrderNo(strings.TrimPrefix(orderNo, payments.TopupPrefix)); orderNo != "" && err != nil {
 		return nil, err
 	}
 	return listPage(c, func(page store.Page) ([]*lifecycle.Payment, error) { return c.Core.Payments(&c.Caller, orderNo, page) },

@@ -75,6 +75,8 @@ func (p *Payment) Observe(n int, word Word, now clock.Time) Change {
 		change = p.apply(n, word, now)
 	case word.Outcome == channels.Succeeded && word.ChannelID != attempt.ChannelID && word.ChannelID != "" && attempt.ChannelID != "":
 		change.Mismatch = "the attempt was paid under another id of the channel's"
+	case word.Outcome == channels.Declined:
+		change.Mismatch = "the channel had said that this attempt was paid"
 	}
 	p.reschedule(word, now)
 	return change
@@ -91,14 +93,15 @@ func (w *Word) mismatch(channel string, amount int64, currency string) string {
 	}
 }
 
-// sentNothing reports whether the only send there has been did nothing. A poll may have sent again.
-func (w *Word) sentNothing(follow Follow) bool {
-	return w.Source == FromSend && follow.Polls == 0 && (w.Outcome == channels.NotSent || w.Outcome == channels.Refused)
+// sentNothing reports whether this is the answer to a send that did nothing. It says nothing of other sends.
+func (w *Word) sentNothing() bool {
+	return w.Source == FromSend && (w.Outcome == channels.NotSent || w.Outcome == channels.Refused)
 }
 
 func (p *Payment) apply(n int, word Word, now clock.Time) Change {
 	latest := n == len(p.Attempts)
-	if latest && p.Status == Processing && p.Attempts[n-1].Outcome == channels.Unknown && word.sentNothing(p.Follow) {
+	onlySend := p.Polls == 0 // A poll may send again.
+	if latest && p.Status == Processing && p.Attempts[n-1].Outcome == channels.Unknown && onlySend && word.sentNothing() {
 		p.note(n, word)
 		return Change{Failover: true}
 	}

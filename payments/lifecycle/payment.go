@@ -183,5 +183,8 @@ func (f *Follow) Claim(timeouts channels.Timeouts, now clock.Time) {
 	f.DueAt = now.Add(timeouts.Query + timeouts.Pay + Margin)
 }
 
+// Postpone puts a poll off for lack of a place, so that those behind it are reached.
+func (f *Follow) Postpone(now clock.Time) { f.DueAt = now.Add(2 * time.Second << min(f.Polls, 4)) }
+
 // backOff waits 1, 2, 4 seconds and so on, up to about four minutes. It never gives up.
 func (f *Follow) backOff(now clock.Time) { f.DueAt = now.Add(time.Second << min(f.Polls, 8)) }

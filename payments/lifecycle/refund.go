@@ -25,12 +25,15 @@ type Refund struct {
 	Status    Status
 	Reason    string
 	ChannelID string
+	// Unsent counts the turns known to have sent nothing that took effect. The request that made the
+	// refund is one turn, and each poll another. A turn that crashed is never counted.
+	Unsent    int
 	Version   int64
 	UpdatedAt clock.Time
 	Follow
 }
 
-// refundTransitions is final at Failed: news of a success after that is stale.
+// refundTransitions is final at Failed: news of a success after that changes nothing.
 var refundTransitions = map[edge]Status{
 	{Processing, channels.Succeeded}: Succeeded,
 	{Processing, channels.Declined}:  Failed,
@@ -80,7 +83,7 @@ func (p *Payment) ReturnSurplus(id string, n int, now clock.Time) *Refund {
 		return nil
 	}
 	r := p.newRefund(id, p.Amount, n, now)
-	r.Surplus, r.DueAt = true, now
+	r.Surplus, r.DueAt, r.Unsent = true, now, 1 // Its first send is left to a poll.
 	p.count(r, +1, now)
 	return r
 }
@@ -108,12 +111,16 @@ func (r *Refund) Observe(p *Payment, word Word, now clock.Time) Change {
 	channel := p.Attempts[r.Attempt-1].Channel
 	to, moves := refundTransitions[edge{r.Status, word.Outcome}]
 	reason := cmp.Or(word.Reason, "declined")
-	if r.Status == Processing && word.Outcome == channels.Refused && word.sentNothing(r.Follow) {
-		to, moves, reason = Failed, true, reasonRefused
+	// A poll sends only after "not found".
+	if r.Status == Processing && (word.sentNothing() || word.Source == FromQuery && word.Outcome != channels.NotFound) {
+		if r.Unsent++; word.Source == FromSend && word.Outcome == channels.Refused && r.Unsent == 1+r.Polls {
+			to, moves, reason = Failed, true, reasonRefused
+		}
 	}
 	change := Change{Mismatch: word.mismatch(channel, r.Amount, r.Currency)}
-	if r.Reason == reasonRefused && word.Outcome == channels.Succeeded {
-		change.Mismatch = cmp.Or(change.Mismatch, "the channel had refused this refund")
+	const failedOutright = 2 // The version of one that has failed without having succeeded first.
+	if r.Status == Failed && r.Version == failedOutright && word.Outcome == channels.Succeeded {
+		change.Mismatch = cmp.Or(change.Mismatch, "the channel had said that this refund failed")
 	}
 	if change.Mismatch == "" {
 		r.ChannelID = cmp.Or(word.ChannelID, r.ChannelID)

@@ -39,6 +39,8 @@ type FeedPage struct {
 // maxScan bounds how many journal records one page looks through, other merchants' included.
 const maxScan = 100_000
 
+var errRestored = problem.InvalidRequest.New("cursor is from before the database was restored from a backup; start again without one")
+
 // ReadFeed returns the caller's next events, from the beginning if the cursor is empty.
 //
 // A cursor is a position in each partition's journal. Positions are handed out under the partition's lock,
@@ -52,13 +54,21 @@ func ReadFeed(core *payments.Core, books *store.Reader, caller *payments.Caller,
 	if err != nil {
 		return page, err
 	}
+	restoredAt, err := books.RestoredAt()
+	if err != nil {
+		return page, err
+	}
+	if text != "" && at.restoredAt != restoredAt {
+		return page, errRestored
+	}
+	at.restoredAt = restoredAt
 	// Starting where the last page stopped keeps a busy partition from starving those after it.
 	first := max(0, slices.IndexFunc(partitions, func(p *store.Partition) bool { return p.Number >= at.next }))
 	budget := int64(maxScan)
 	for _, p := range slices.Concat(partitions[first:], partitions[:first]) {
 		position, room := &at.positions[p.Number], limit-len(page.Data)
 		if *position > p.Seq {
-			return page, problem.InvalidRequest.New("cursor is ahead of the journal; was the database restored from a backup?")
+			return page, errRestored
 		}
 		if upTo := min(p.Seq, *position+budget); upTo > *position && room > 0 {
 			records, err := books.Events(caller.Merchant, caller.User, p.Number, *position, upTo, room)
@@ -80,15 +90,19 @@ func ReadFeed(core *payments.Core, books *store.Reader, caller *payments.Caller,
 }
 
 type cursor struct {
-	next      int // The partition to read first.
-	positions [router.Partitions]int64
+	restoredAt int64
+	next       int // The partition to read first.
+	positions  [router.Partitions]int64
 }
 
-const cursorFormat = 1
+const (
+	cursorFormat = 1
+	cursorHead   = 10 // The format, next and restoredAt.
+)
 
 // String leaves out partitions at position 0, so a user's cursor is short.
 func (c *cursor) String() string {
-	raw := []byte{cursorFormat, byte(c.next)}
+	raw := binary.BigEndian.AppendUint64([]byte{cursorFormat, byte(c.next)}, uint64(c.restoredAt))
 	for partition, position := range &c.positions {
 		if position > 0 {
 			raw = binary.AppendUvarint(append(raw, byte(partition)), uint64(position))
@@ -105,10 +119,11 @@ func parseCursor(text string) (*cursor, error) {
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(text)
 	end := len(raw) - crc32.Size
-	if err != nil || end < 2 || raw[0] != cursorFormat || binary.BigEndian.Uint32(raw[end:]) != crc32.ChecksumIEEE(raw[:end]) {
+	if err != nil || end < cursorHead || raw[0] != cursorFormat || binary.BigEndian.Uint32(raw[end:]) != crc32.ChecksumIEEE(raw[:end]) {
 		return nil, bad
 	}
-	for c.next, raw = int(raw[1]), raw[2:end]; len(raw) > 0; {
+	c.next, c.restoredAt = int(raw[1]), int64(binary.BigEndian.Uint64(raw[2:]))
+	for raw = raw[cursorHead:end]; len(raw) > 0; {
 		position, n := binary.Uvarint(raw[1:])
 		if n <= 0 || position > 1<<62 {
 			return nil, bad

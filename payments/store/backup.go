@@ -8,19 +8,25 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 var errNotSQLite = errors.New("this cell is on PostgreSQL; use its own tools, such as pg_dump or pg_basebackup")
 
 // Backup copies a cell's SQLite database, as of one moment, to a new file. The cell may be running.
 func Backup(ctx context.Context, address, cell, to string) error {
+	return copyBooks(ctx, address, cell, to, func(string) error { return nil })
+}
+
+// copyBooks calls amend with the copy's path before the copy takes its name.
+func copyBooks(ctx context.Context, address, cell, to string, amend func(path string) error) error {
 	if IsPostgres(address) {
 		return errNotSQLite
 	}
 	if err := refuseExisting(to); err != nil {
 		return err
 	}
-	db, err := sql.Open("sqlite", sqliteURI(address))
+	db, err := openExisting(address)
 	if err != nil {
 		return err
 	}
@@ -38,7 +44,7 @@ func Backup(ctx context.Context, address, cell, to string) error {
 	if _, err := db.ExecContext(ctx, "VACUUM INTO $1", partial.Name()); err != nil {
 		return fmt.Errorf("copy to %s: %w", to, err)
 	}
-	if err := partial.Sync(); err != nil {
+	if err := errors.Join(amend(partial.Name()), partial.Sync()); err != nil {
 		return err
 	}
 	if err := os.Rename(partial.Name(), to); err != nil {
@@ -65,7 +71,21 @@ func Restore(ctx context.Context, from, cell, address string) error {
 	if err := refuseExisting(address, address+"-wal", address+"-shm"); err != nil {
 		return err
 	}
-	return Backup(ctx, from, cell, address)
+	return copyBooks(ctx, from, cell, address, func(path string) error {
+		db, err := sql.Open("sqlite", sqliteURI(path))
+		if err != nil {
+			return err
+		}
+		_, err = db.ExecContext(ctx, "UPDATE cell SET restored_at = $1", time.Now().UnixMilli())
+		return errors.Join(err, db.Close())
+	})
+}
+
+func openExisting(path string, pragmas ...string) (*sql.DB, error) {
+	if _, err := os.Stat(path); err != nil { // SQLite's own message does not say.
+		return nil, err
+	}
+	return sql.Open("sqlite", sqliteURI(path, pragmas...))
 }
 
 func refuseExisting(paths ...string) (err error) {

@@ -28,7 +28,7 @@ var (
 	ErrUnavailable = errors.New("the database cannot be written")
 	ErrUnknown     = errors.New("the commit may or may not have happened")
 
-	// errRejected means that the database would not take a row, which is one command's fault.
+	// errRejected means that the database would not take a row, or holds a damaged one, which is one command's fault.
 	errRejected = fmt.Errorf("%w: it rejected a row", ErrUnavailable)
 )
 

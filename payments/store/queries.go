@@ -36,6 +36,12 @@ func (r *Reader) Partitions() ([]*Partition, error) {
 	return list(r, partitionTable, "partition >= 0 ORDER BY partition")
 }
 
+// RestoredAt returns when the database was last restored from a backup, or 0.
+func (r *Reader) RestoredAt() (at int64, err error) {
+	err = r.each(func(values []any) error { return decode(&at, values[0]) }, "SELECT restored_at FROM cell")
+	return at, err
+}
+
 // Owns reports whether a partition is this cell's.
 func (r *Reader) Owns(partition int) (bool, error) {
 	p, err := one(r, partitionTable, "partition = $1", partition)

@@ -42,7 +42,7 @@ func OpenReader(ctx context.Context, address, cell string) (*Reader, error) {
 
 func openReadOnly(address string) (*sql.DB, error) {
 	if !IsPostgres(address) {
-		return sql.Open("sqlite", sqliteURI(address, "query_only(1)"))
+		return openExisting(address, "query_only(1)")
 	}
 	config, err := postgresConfig(address)
 	if err != nil {

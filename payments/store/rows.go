@@ -1,6 +1,9 @@
 package store
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // Rows is one table as a batch sees it: what has been read, with what has been put on top.
 type Rows[T any] struct {
@@ -104,11 +107,12 @@ func (r *Rows[T]) loads() []load {
 	}
 	return []load{{&r.table.shape, keys, func(values []any) error {
 		row, err := r.table.decode(values)
-		if err == nil {
-			s := r.byKey[r.table.key(row)]
-			s.row, s.stored = row, true
+		if err != nil {
+			return fmt.Errorf("%w: %w", errRejected, err)
 		}
-		return err
+		s := r.byKey[r.table.key(row)]
+		s.row, s.stored = row, true
+		return nil
 	}}}
 }
 

@@ -40,7 +40,7 @@ func lockSQLite(path string) (*os.File, error) {
 		return nil, err
 	}
 	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil, errors.Join(fmt.Errorf("another process is serving %s; only PostgreSQL can have several instances", path), lock.Close())
+		return nil, errors.Join(fmt.Errorf("another process is serving %s; stop it first, since a cell on SQLite has one instance", path), lock.Close())
 	}
 	return lock, nil
 }

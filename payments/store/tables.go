@@ -51,11 +51,11 @@ var orderTable = newTable("payments", "merchant order_no user_id", "id", "", fun
 
 var refundTable = newTable("refunds", "id",
 	"partition payment_id merchant user_id amount currency attempt surplus created_at",
-	"status reason channel_id version updated_at due_at polls",
+	"status reason channel_id unsent version updated_at due_at polls",
 	func(r *lifecycle.Refund) []any {
 		return []any{
 			&r.ID, &r.Partition, &r.PaymentID, &r.Merchant, &r.User, &r.Amount, &r.Currency, &r.Attempt, &r.Surplus, (*int64)(&r.CreatedAt),
-			(*string)(&r.Status), &r.Reason, &r.ChannelID, &r.Version, (*int64)(&r.UpdatedAt), (*int64)(&r.DueAt), &r.Polls,
+			(*string)(&r.Status), &r.Reason, &r.ChannelID, &r.Unsent, &r.Version, (*int64)(&r.UpdatedAt), (*int64)(&r.DueAt), &r.Polls,
 		}
 	})
 

@@ -4,9 +4,11 @@
 CREATE TABLE cell (
     name       {text} NOT NULL,
     -- The oldest schema version whose programs may write. A migration that they could not honour raises it.
-    min_writer BIGINT NOT NULL
+    min_writer BIGINT NOT NULL,
+    -- When it was last restored from a backup. Journal positions from before then may have been given out again.
+    restored_at BIGINT NOT NULL
 );
-INSERT INTO cell VALUES ('', 1);
+INSERT INTO cell VALUES ('', 1, 0);
 
 -- Every write locks the rows of its partitions first.
 CREATE TABLE partitions (
@@ -115,6 +117,7 @@ CREATE TABLE refunds (
     status     {text} NOT NULL,
     reason     {text} NOT NULL,
     channel_id {text} NOT NULL,
+    unsent     BIGINT NOT NULL,
     version    BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     due_at     BIGINT NOT NULL,
