@@ -10,12 +10,15 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/pressly/goose/v3"
 	"golang.org/x/sys/unix"
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
 )
+
+const checkpointEvery = 250 * time.Millisecond
 
 var sqliteWords = strings.NewReplacer("{text}", "TEXT", "{blob}", "BLOB", "{keyed}", "WITHOUT ROWID", "{busy}", "")
 
@@ -31,6 +34,8 @@ type sqliteWriter struct {
 	statements map[any]driver.Stmt // By their text, or by what they do to which table.
 	args       []driver.NamedValue
 	open       bool
+
+	stopCheckpoints func() error
 }
 
 // lockSQLite takes the lock that a cell holds on its file while it runs.
@@ -50,31 +55,48 @@ func openSQLite(ctx context.Context, path, cell string) (writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	uri := sqliteURI(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "cache_size(-65536)", "wal_autocheckpoint(16000)")
+	uri := sqliteURI(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "cache_size(-65536)", "wal_autocheckpoint(32000)")
 	w := &sqliteWriter{lock: lock, statements: map[any]driver.Stmt{}}
-	if err = prepareSQLite(ctx, path, uri, cell); err == nil {
-		w.conn, err = new(sqlite.Driver).Open(uri)
-	}
-	if err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	return w, nil
-}
-
-func prepareSQLite(ctx context.Context, path, uri, cell string) error {
 	// SQLite would let anyone read it. Only a new file is opened: closing one drops the process's locks on it.
 	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		_ = file.Close()
 	}
 	db, err := sql.Open("sqlite", uri)
 	if err != nil {
-		return err
+		return nil, errors.Join(err, lock.Close())
 	}
-	defer db.Close()
-	if err := migrate(ctx, db, goose.DialectSQLite3, sqliteWords); err != nil {
-		return err
+	if err = migrate(ctx, db, goose.DialectSQLite3, sqliteWords); err == nil {
+		err = adopt(ctx, db, cell)
 	}
-	return adopt(ctx, db, cell)
+	if err == nil {
+		w.conn, err = new(sqlite.Driver).Open(uri)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close(), lock.Close())
+	}
+	w.stopCheckpoints = checkpointAside(db)
+	return w, nil
+}
+
+// checkpointAside copies the log into the file as it grows, so that the committer's own checkpoint,
+// which alone can restart the log under load, finds little left to copy while payments wait for it.
+func checkpointAside(db *sql.DB) (stop func() error) {
+	stopping, stopped := make(chan struct{}), make(chan error)
+	go func() {
+		for tick := time.Tick(checkpointEvery); ; {
+			select {
+			case <-tick:
+				_, _ = db.Exec("PRAGMA wal_checkpoint(PASSIVE)") // What it fails to copy stays safe in the log.
+			case <-stopping:
+				stopped <- db.Close()
+				return
+			}
+		}
+	}()
+	return func() error {
+		close(stopping)
+		return <-stopped
+	}
 }
 
 func (w *sqliteWriter) prepared(key any, text func() string) (stmt driver.Stmt, err error) {
@@ -226,7 +248,7 @@ func (w *sqliteWriter) close() error {
 	for _, stmt := range w.statements {
 		_ = stmt.Close()
 	}
-	return errors.Join(w.conn.Close(), w.lock.Close())
+	return errors.Join(w.stopCheckpoints(), w.conn.Close(), w.lock.Close())
 }
 
 func sqliteFailure(err, otherwise error) error {
