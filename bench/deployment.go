@@ -181,7 +181,21 @@ func (d *deployment) fill(count int64) error {
 		_, _, err := d.core.Pay(anyUser(), lifecycle.ForOrder, request)
 		return err
 	})
-	return err
+	if err != nil || !store.IsPostgres(d.database) {
+		return err
+	}
+	// Years of payments have arrived in minutes. Their clearing up must not fall on the runs that follow, the baseline's included.
+	db, err := sql.Open("pgx", d.database)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	for _, statement := range []string{"VACUUM ANALYZE", "CHECKPOINT"} {
+		if _, err := db.ExecContext(d.ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // bytes returns the size of the database, indexes included.

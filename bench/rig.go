@@ -194,21 +194,24 @@ func (r *rig) measure(side string, duration time.Duration, flags ...string) (m m
 	var complaints bytes.Buffer
 	load.Stderr = &complaints
 
-	before, beforeErr := r.usage(side)
+	// Reading the metrics costs the gateway a moment, so it is done outside the time that is counted.
+	allocationsBefore, firstErr := r.allocations(side)
+	cpuBefore, secondErr := r.proxies[side].cpu()
 	output, err := load.Output()
 	if err != nil {
 		return m, fmt.Errorf("load on %s: %w\n%s%s", side, err, output, &complaints)
 	}
-	m, err = r.usage(side)
-	m.cpu, m.allocations = m.cpu-before.cpu, m.allocations-before.allocations
-	return m, cmp.Or(beforeErr, err, json.Unmarshal(output, &m.Report))
+	cpu, thirdErr := r.proxies[side].cpu()
+	allocations, err := r.allocations(side)
+	m.cpu, m.allocations = cpu-cpuBefore, allocations-allocationsBefore
+	return m, cmp.Or(firstErr, secondErr, thirdErr, err, json.Unmarshal(output, &m.Report))
 }
 
-func (r *rig) usage(side string) (m measurement, err error) {
-	if m.cpu, err = r.proxies[side].cpu(); err == nil && (side == overLink || side == overHTTP) {
-		m.allocations, err = r.metric(side, "go_memstats_mallocs_total")
+func (r *rig) allocations(side string) (float64, error) {
+	if side != overLink && side != overHTTP {
+		return 0, nil
 	}
-	return m, err
+	return r.metric(side, "go_memstats_mallocs_total")
 }
 
 func (r *rig) metric(side, name string) (float64, error) { return scrape(r.proxies[side].admin, name) }

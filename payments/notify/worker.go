@@ -1,21 +1,13 @@
 package notify
 
 import (
-	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
-	"github.com/go-json-experiment/json"
 	"golang.org/x/time/rate"
 
 	"tollgate/internal/clock"
@@ -31,8 +23,10 @@ var retries = []time.Duration{
 
 const (
 	lookEvery = 250 * time.Millisecond // For retries, and for what other instances have queued.
-	// leaseMargin is the time allowed, beyond the timeout, for saving an attempt's result.
-	leaseMargin = 3 * time.Second
+	// A claim lasts for the endpoint's timeout and these two: to wait for a place, and to save the result.
+	startWithin, saveWithin = time.Second, 2 * time.Second
+	// maxAhead bounds how many deliveries are claimed beyond those that have a place.
+	maxAhead = 2048
 	// failurePause keeps a failed attempt's place for a moment, so that an endpoint that refuses at once
 	// cannot fill the committer with failures.
 	failurePause = 250 * time.Millisecond
@@ -46,6 +40,8 @@ type worker struct {
 	client   *outbound.Client
 	stop     context.CancelFunc
 	places   chan struct{} // Holds one for each delivery under way.
+	claims   atomic.Int64  // Those under way, and those waiting for a place.
+	sent     atomic.Int64  // Successes since the last look.
 	freed    chan struct{}
 
 	results    map[store.DeliveryState]*metrics.Counter
@@ -65,16 +61,22 @@ func newWorker(n *Notifier, merchant string, config *EndpointConfig, stop contex
 	return w
 }
 
+// run claims ahead about as many as the endpoint has lately taken between two looks. A claim waits for a commit,
+// and on a busy cell, claiming only for the free places would leave the endpoint idle and the outbox growing.
 func (w *worker) run(ctx context.Context) {
 	enqueued, tick := w.store.Enqueued(w.merchant, w.config.Name), time.Tick(lookEvery)
-	for ctx.Err() == nil {
-		room := cap(w.places) - len(w.places)
+	for lately, counted := int64(0), time.Now(); ctx.Err() == nil; {
+		if time.Since(counted) >= lookEvery {
+			lately, counted = w.sent.Swap(0), time.Now()
+		}
+		ahead := min(2*max(lately, w.sent.Load()), maxAhead)
+		room := max(0, cap(w.places)+int(ahead-w.claims.Load()))
 		found, err := w.dispatch(ctx, room)
 		if err != nil {
 			w.complain("cannot read the webhook outbox", "error", err)
 		}
 		wake := enqueued
-		if found == room && err == nil { // There may be more, for which there is no place yet.
+		if found == room && err == nil { // There may be more, for which there is no room yet.
 			wake = w.freed
 		}
 		select {
@@ -89,7 +91,7 @@ func (w *worker) complain(message string, fields ...any) {
 	w.complaints.Do(func() { w.log.Warn(message, append(fields, "merchant", w.merchant, "endpoint", w.config.Name)...) })
 }
 
-// dispatch claims only what it can send at once, so a claim can be short, and a crash delays little.
+// dispatch claims only what it can send soon, so a claim can be short, and a crash delays little.
 func (w *worker) dispatch(ctx context.Context, room int) (found int, err error) {
 	if room == 0 {
 		return 0, nil
@@ -111,7 +113,7 @@ func (w *worker) dispatch(ctx context.Context, room int) (found int, err error) 
 		return 0, err
 	}
 	for _, delivery := range claimed {
-		w.places <- struct{}{}
+		w.claims.Add(1)
 		w.running.Go(func() { w.deliver(ctx, delivery, events[delivery.EventID]) })
 	}
 	return len(due), nil
@@ -129,7 +131,7 @@ func (w *worker) claim(due []*store.Delivery) (claimed []*store.Delivery, err er
 			claimed = nil
 			for _, d := range due {
 				if d = tx.Deliveries.Get(d.ID); d != nil && d.State == store.Pending && d.DueAt <= now {
-					d.DueAt = now.Add(w.config.Timeout + leaseMargin)
+					d.DueAt = now.Add(startWithin + w.config.Timeout + saveWithin)
 					tx.Deliveries.Put(d)
 					claimed = append(claimed, d)
 				}
@@ -144,25 +146,37 @@ func (w *worker) claim(due []*store.Delivery) (claimed []*store.Delivery, err er
 	return claimed, err
 }
 
+// takePlace fails if the claim might run out during the attempt. The delivery then falls due again.
+func (w *worker) takePlace(ctx context.Context) bool {
+	select {
+	case w.places <- struct{}{}:
+		return true
+	case <-ctx.Done():
+	case <-time.After(startWithin):
+	}
+	w.claims.Add(-1)
+	return false
+}
+
+func (w *worker) freePlace() {
+	<-w.places
+	w.claims.Add(-1)
+	select {
+	case w.freed <- struct{}{}:
+	default:
+	}
+}
+
 func (w *worker) deliver(ctx context.Context, d *store.Delivery, event *store.Record) {
-	free := func() {
-		<-w.places
-		select {
-		case w.freed <- struct{}{}:
-		default:
-		}
+	if !w.takePlace(ctx) {
+		return
 	}
 	result, delivered := w.send(event)
 	if delivered {
-		free()
+		w.sent.Add(1)
+		w.freePlace()
 	} else {
-		defer func() {
-			select {
-			case <-ctx.Done():
-			case <-time.After(failurePause):
-			}
-			free()
-		}()
+		time.AfterFunc(failurePause, w.freePlace)
 		w.complain("a webhook failed", "result", result, "attempt", d.Attempts+1)
 	}
 
@@ -197,45 +211,5 @@ func finish(d *store.Delivery, result string, delivered bool, now clock.Time) {
 	default:
 		wait := retries[d.Attempts-1]
 		d.DueAt = now.Add(wait*4/5 + rand.N(wait*2/5))
-	}
-}
-
-// send makes one attempt. Its result names no URL, which may hold a token.
-func (w *worker) send(record *store.Record) (result string, delivered bool) {
-	if record == nil {
-		return "the event is missing", false
-	}
-	body, err := json.Marshal(NewEvent(record))
-	if err != nil {
-		return "the event is damaged", false
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), w.config.Timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, string(w.config.URL), bytes.NewReader(body))
-	if err != nil {
-		return "the URL is not valid", false
-	}
-	stamp := strconv.FormatInt(w.now().Unix(), 10)
-	var signatures []string
-	for _, key := range w.config.keys {
-		mac := hmac.New(sha256.New, key)
-		mac.Write([]byte(record.ID + "." + stamp + "."))
-		mac.Write(body)
-		signatures = append(signatures, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
-	}
-	request.Header = http.Header{
-		"Content-Type": {"application/json"}, "Webhook-Id": {record.ID},
-		"Webhook-Timestamp": {stamp}, "Webhook-Signature": {strings.Join(signatures, " ")},
-	}
-
-	switch status, _, err := w.client.Send(request); {
-	case status != 0:
-		return strconv.Itoa(status), status/100 == 2
-	case errors.Is(err, outbound.ErrNotSent):
-		return "cannot connect", false
-	case ctx.Err() != nil:
-		return "timeout", false
-	default:
-		return "connection lost", false
 	}
 }
