@@ -63,15 +63,18 @@ func (g *Gateway) Shutdown(ctx context.Context) error {
 // handleUnreadable answers a request that fasthttp gave up on. Its error may quote the request, so it is never shown.
 func (g *Gateway) handleUnreadable(ctx *fasthttp.RequestCtx, err error) {
 	x, crowdedOut := g.begin(ctx), g.bodies.release(&ctx.Request.Header)
-	refusal := problem.InvalidRequest.New("this is not a well-formed HTTP/1.1 request")
-	if _, tooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err); tooLarge {
+	var refusal *problem.Problem
+	switch _, longHeaders := errors.AsType[*fasthttp.ErrSmallBuffer](err); {
+	case longHeaders:
 		refusal = problem.HeadersTooLarge.New("the headers may take up to %d bytes", x.config.MaxHeaderBytes)
-	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) && crowdedOut {
+	case errors.Is(err, fasthttp.ErrBodyTooLarge) && crowdedOut:
 		refusal = problem.Overloaded.New("the gateway is receiving too many large bodies; try again shortly")
-	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) {
+	case errors.Is(err, fasthttp.ErrBodyTooLarge):
 		refusal = problem.BodyTooLarge.New("the body may take up to %d bytes", x.config.MaxBodyBytes)
-	} else if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, fasthttp.ErrTimeout) {
+	case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, fasthttp.ErrTimeout):
 		refusal = problem.RequestTimeout.New("send the whole request within %v", x.config.ReadTimeout)
+	default:
+		refusal = problem.InvalidRequest.New("this is not a well-formed HTTP/1.1 request")
 	}
 	g.finish(x, refusal)
 	// fasthttp sends the response, after those to any earlier requests, and closes.

@@ -50,7 +50,7 @@ func TestHungChannelDelaysNoOther(t *testing.T) {
 }
 
 func TestRefundThatNeverArrivedFailsWhenRefused(t *testing.T) {
-	onEachDatabase(t, func(t *testing.T, c *cell) {
+	onEachDatabase(t, func(_ *testing.T, c *cell) {
 		topUp := c.topUp("ann", 100)
 		for firstSend, held := range map[move]int64{isUnreachable: 0, losesRequest: 10} { // A lost one may yet arrive.
 			before := c.balance("ann", "EUR")
