@@ -16,7 +16,7 @@ import (
 const (
 	ledgerUsers = 10_000
 	inFlight    = 512
-	// The large books are filled to ten times what the small ones hold while they are measured.
+	// The large books are filled to about ten times what the small ones hold while they are measured.
 	smallFill, largeFill = 100_000, 2_000_000
 )
 
