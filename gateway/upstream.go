@@ -31,7 +31,7 @@ func (s *snapshot) upstreamFor(instance *router.Instance, old *snapshot) *upstre
 	}
 	u := &upstream{sends: sends, warnings: rate.Sometimes{Interval: time.Second}}
 	if cell, endpoint := instance.Cell, instance.Endpoint; endpoint.IsLink() {
-		// Fewer connections mean fuller writes. One keeps up with about four cores.
+		// Fewer connections mean fuller writes, and more mean less waiting for a connection's lock.
 		u.link = link.NewClient(cell.Peer(endpoint, s.LinkSecret, s.Upstream.ConnectTimeout), (runtime.GOMAXPROCS(0)+3)/4)
 	} else {
 		u.http = newHTTPClient(endpoint, cell.TLSFor(endpoint), s.Upstream)

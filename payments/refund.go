@@ -30,7 +30,8 @@ func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (
 		tx.Payments.Want(paymentID)
 		wantAccounts(tx, o, p.Currency, ledger.Available, ledger.Merchant(o.merchant))
 	}, func(w *work) error {
-		err := call.once(w, func() (string, error) { return w.createRefund(w.Payments.Get(paymentID), request) })
+		p = w.Payments.Get(paymentID) // It may have succeeded only since it was read.
+		err := call.once(w, func() (string, error) { return w.createRefund(p, request) })
 		if err == nil && call.Refusal == nil {
 			r = w.Refunds.Get(call.ObjectID)
 		}
@@ -40,11 +41,8 @@ func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (
 		return nil, call.replayed, err
 	}
 	if !call.replayed && r.Status == lifecycle.Processing {
-		// p was read before the command, and may not have succeeded yet then.
-		if p, err = c.store.Payment(paymentID); err == nil {
-			if after, err := c.observeRefund(caller, r.ID, c.askOfRefund(caller, p, r, lifecycle.FromSend)); err == nil {
-				r = after
-			}
+		if after, err := c.observeRefund(caller, r.ID, c.askOfRefund(caller, p, r, lifecycle.FromSend)); err == nil {
+			r = after
 		}
 	}
 	return r, call.replayed, nil

@@ -111,11 +111,10 @@ func (s *Store) commit(batch []*Command) {
 	if errors.Is(err, ErrUnavailable) { // Often only a connection that died while idle, or a lock since freed.
 		err = s.attempt(batch)
 	}
+	s.failing.Store(err != nil)
 	if err == nil {
-		s.trouble.Store(nil)
 		return
 	}
-	s.trouble.Store(&err)
 	s.meters.failures.Inc()
 	s.complaints.Do(func() { s.log.Error("a commit failed", "commands", len(batch), "error", err) })
 	for _, c := range batch {

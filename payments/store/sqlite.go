@@ -27,7 +27,7 @@ func sqliteURI(path string, pragmas ...string) string {
 	return "file:" + (&url.URL{Path: path}).EscapedPath() + "?" + query.Encode()
 }
 
-// sqliteWriter uses the driver's connection directly: through database/sql, a row costs half as much again.
+// sqliteWriter uses the driver's connection directly, which spares each row database/sql's locking and conversions.
 type sqliteWriter struct {
 	conn       driver.Conn
 	lock       *os.File

@@ -62,7 +62,7 @@ type Store struct {
 	closing sync.RWMutex
 	closed  bool
 
-	trouble    atomic.Pointer[error] // Why the last commit failed, if it did.
+	failing    atomic.Bool // The last commit failed.
 	complaints rate.Sometimes
 	outboxes   sync.Map // A wake-up channel for each [merchant, endpoint].
 	meters     meters
@@ -121,10 +121,10 @@ func (s *Store) Close() error {
 	return errors.Join(s.Reader.Close(), s.writer.close())
 }
 
-// Trouble returns why the latest commit failed, or nil. After a failure it tries an empty one, since
+// Trouble returns why the store cannot commit, or nil. After a failure it tries an empty commit, since
 // an instance that is not ready gets no traffic to prove itself with.
 func (s *Store) Trouble() error {
-	if s.trouble.Load() == nil {
+	if !s.failing.Load() {
 		return nil
 	}
 	return s.Do(&Command{Apply: func(tx *Tx) error {
