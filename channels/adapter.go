@@ -6,12 +6,17 @@ package channels
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
+	"time"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/outbound"
 )
 
-// An Adapter speaks one channel's protocol. Each method makes at most one attempt.
+// An Adapter speaks one channel's protocol. No method sends any call twice.
+// Its amounts are in the channel's own Units.
 type Adapter interface {
 	// Pay starts a charge. The same reference again must not charge again.
 	Pay(context.Context, *Charge) Observation
@@ -25,7 +30,16 @@ type Adapter interface {
 	QueryRefund(context.Context, *Refund) Observation
 	// Callback verifies and reads a notice from the channel, and gives the answer that will stop it being resent.
 	Callback(header http.Header, body []byte, now clock.Time) (Observation, Receipt, error)
+	// Statement downloads one day's statement as the channel gives it. The day begins at midnight in the channel's zone.
+	// For a day with no activity it may write nothing.
+	Statement(ctx context.Context, day time.Time, to io.Writer) error
 }
+
+// ErrNoStatementYet means that the channel has not issued the statement. Asking again later may find it.
+var ErrNoStatementYet = errors.New("the channel has no statement for that day yet")
+
+// MaxStatement bounds a statement in bytes, also once it is decompressed.
+const MaxStatement = 4 << 30
 
 // A Charge is one attempt to take a payment.
 type Charge struct {
@@ -40,6 +54,7 @@ type Charge struct {
 	PaymentToken string
 	ReturnURL    string
 	CallbackURL  string
+	CreatedAt    clock.Time // No send was earlier. A channel may forget its idempotency key some time after.
 	ExpiresAt    clock.Time // The channel must take no money after this.
 	Trace
 }
@@ -54,6 +69,7 @@ type Refund struct {
 	Amount          int64
 	Currency        string
 	CallbackURL     string
+	CreatedAt       clock.Time
 	Trace
 }
 
@@ -73,6 +89,7 @@ const (
 	Refused   Outcome = "refused"   // This send did nothing, which says nothing of earlier ones.
 	NotSent   Outcome = "not_sent"  // Likewise.
 	Unknown   Outcome = "unknown"
+	Unrelated Outcome = "unrelated" // A genuine callback about something that Tollgate does not follow.
 )
 
 // An Observation is one word from a channel.
@@ -83,9 +100,21 @@ type Observation struct {
 	Amount    int64 // With Currency, as the channel gives them; required with Succeeded.
 	Currency  string
 	Reason    string  // Why it was declined or refused, or is unknown.
+	Faulty    bool    // With Declined: the cause lay with the channel, not with the payer.
 	Action    *Action // With Pending, if the payer must act.
 
 	Sent, Received []byte // The messages, for the record, with no secret in them.
+}
+
+// Silence returns all that can be said of a call that got no answer.
+func Silence(err error) Observation {
+	seen := Observation{Outcome: Unknown, Reason: "connection_lost", Received: []byte(err.Error())}
+	if errors.Is(err, outbound.ErrNotSent) {
+		seen.Outcome, seen.Reason = NotSent, "unreachable"
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		seen.Reason = "timeout"
+	}
+	return seen
 }
 
 // An Action is what the payer must do next.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/conf"
 	"tollgate/internal/money"
 )
@@ -14,11 +15,13 @@ const MethodBalance = "balance"
 
 // Config is what is true of a channel whatever its protocol.
 type Config struct {
-	Name       string   `yaml:"name" conf:"name"`
-	Methods    []string `yaml:"methods"`
-	Currencies []string `yaml:"currencies"`
-	Fee        Fee      `yaml:"fee"`
-	Timeouts   Timeouts `yaml:"timeouts"`
+	Name       string     `yaml:"name" conf:"name"`
+	Methods    []string   `yaml:"methods"`
+	Currencies []string   `yaml:"currencies"`
+	Fee        Fee        `yaml:"fee"`
+	Timeouts   Timeouts   `yaml:"timeouts"`
+	Units      Units      `yaml:"units"`
+	Zone       clock.Zone `yaml:"time_zone"`
 }
 
 // A Fee is what a channel keeps of each charge.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"tollgate/channels"
 	"tollgate/internal/clock"
@@ -192,4 +194,8 @@ func (b *branch) QueryRefund(_ context.Context, r *channels.Refund) channels.Obs
 func (b *branch) Callback(_ http.Header, body []byte, _ clock.Time) (seen channels.Observation, _ channels.Receipt, err error) {
 	err = json.Unmarshal(body, &seen)
 	return seen, channels.Receipt{}, err
+}
+
+func (b *branch) Statement(context.Context, time.Time, io.Writer) error {
+	return channels.ErrNoStatementYet
 }

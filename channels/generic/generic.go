@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -51,8 +52,8 @@ type Adapter struct {
 }
 
 // New returns the adapter for a checked config.
-func New(config *Config, timeouts channels.Timeouts) *Adapter {
-	return &Adapter{strings.TrimSuffix(config.URL, "/"), []byte(config.Secret), outbound.New(&config.Trust, timeouts.Connect)}
+func New(config *Config) *Adapter {
+	return &Adapter{strings.TrimSuffix(config.URL, "/"), []byte(config.Secret), outbound.New(&config.Trust)}
 }
 
 type payRequest struct {
@@ -156,8 +157,8 @@ func (a *Adapter) send(ctx context.Context, method, path string, payload any, tr
 	if trace.Traceparent != "" {
 		request.Header.Set("Traceparent", trace.Traceparent)
 	}
-	status, received, err = a.client.Send(request)
-	return sent, status, received, err
+	answer, err := a.client.Send(request)
+	return sent, answer.Status, answer.Body, err
 }
 
 func (a *Adapter) mac(stamp, subject string, body []byte) []byte {
@@ -204,4 +205,9 @@ func (a *Adapter) Callback(header http.Header, body []byte, now clock.Time) (cha
 	seen := read(body)
 	seen.Received = body
 	return seen, channels.Receipt{ContentType: "application/json", Body: []byte("{}")}, nil
+}
+
+// Statement implements channels.Adapter.
+func (a *Adapter) Statement(context.Context, time.Time, io.Writer) error {
+	return channels.ErrNoStatementYet
 }

@@ -50,6 +50,6 @@ func (s *Server) deliver(item Item) bool {
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Channel-Signature", s.signature(s.now().Unix(), "callback", body))
-	status, _, err := s.client.Send(request)
-	return err == nil && status/100 == 2
+	answer, err := s.client.Send(request)
+	return err == nil && answer.Status/100 == 2
 }

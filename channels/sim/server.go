@@ -68,7 +68,7 @@ func Open(config *Config, log *slog.Logger, now func() time.Time) (*Server, erro
 	}
 	s := &Server{
 		secret: []byte(config.Secret), now: now, log: log, books: books,
-		client: outbound.New(new(conf.Trust), time.Second), calling: make(chan struct{}, maxCallbacks),
+		client: outbound.New(new(conf.Trust)), calling: make(chan struct{}, maxCallbacks),
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.http = &fasthttp.Server{

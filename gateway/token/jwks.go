@@ -46,7 +46,7 @@ func newKeySet(section *Config, config *KeyConfig, log *slog.Logger) *keySet {
 	s := &keySet{name: name, section: section, config: config, log: log}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.keys.Store(new([]*key))
-	s.client = outbound.New(&config.Trust, fetchTimeout)
+	s.client = outbound.New(&config.Trust)
 	return s
 }
 
@@ -124,14 +124,14 @@ func (s *keySet) download() (published jwkset.JWKSMarshal, err error) {
 	if err != nil {
 		return published, err
 	}
-	status, body, err := s.client.Send(request)
+	answer, err := s.client.Send(request)
 	if err != nil {
 		return published, err
 	}
-	if status != http.StatusOK {
-		return published, fmt.Errorf("the answer was %d, not 200", status)
+	if answer.Status != http.StatusOK {
+		return published, fmt.Errorf("the answer was %d, not 200", answer.Status)
 	}
-	return published, json.Unmarshal(body, &published)
+	return published, json.Unmarshal(answer.Body, &published)
 }
 
 // close stops fetching, and withdraws the set's keys.

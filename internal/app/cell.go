@@ -168,7 +168,7 @@ func (c *cell) settings(config *Config) payments.Settings {
 		if same >= 0 {
 			s.Channels = append(s.Channels, c.pool[same])
 		} else {
-			s.Channels = append(s.Channels, &channels.Channel{Config: channel.Config, Adapter: generic.New(&channel.Generic, channel.Timeouts)})
+			s.Channels = append(s.Channels, &channels.Channel{Config: channel.Config, Adapter: generic.New(&channel.Generic)})
 		}
 	}
 	c.channels, c.pool = config.Channels, s.Channels

@@ -3,6 +3,7 @@
 package outbound
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,18 +23,19 @@ var ErrNotSent = errors.New("not sent")
 const (
 	maxAnswer      = 1 << 20
 	maxConnections = 4096
+	longestDial    = 10 * time.Second // A dial outlives a call that gives up on it, and serves the next.
 )
 
 // A Client calls one other party.
 type Client struct{ transport *http.Transport }
 
 // New returns a client. Connections that it no longer uses close by themselves.
-func New(trust *conf.Trust, connectTimeout time.Duration) *Client {
+func New(trust *conf.Trust) *Client {
 	return &Client{&http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
-		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext:            (&net.Dialer{Timeout: longestDial}).DialContext,
 		TLSClientConfig:        trust.ClientTLS(""),
-		TLSHandshakeTimeout:    2 * connectTimeout,
+		TLSHandshakeTimeout:    longestDial,
 		MaxConnsPerHost:        maxConnections,
 		MaxIdleConnsPerHost:    maxConnections,
 		IdleConnTimeout:        30 * time.Second,
@@ -42,11 +44,39 @@ func New(trust *conf.Trust, connectTimeout time.Duration) *Client {
 	}}
 }
 
-// Send makes a call, bounded by the request's context. If the answer's body cannot be read, it gives the status too.
-func (c *Client) Send(request *http.Request) (status int, body []byte, err error) {
+// An Answer is a response, read whole.
+type Answer struct {
+	Status int // 0 if none came.
+	Header http.Header
+	Body   []byte
+}
+
+// Send makes a call and reads its answer. If the body cannot be read, it gives the status too.
+func (c *Client) Send(request *http.Request) (Answer, error) {
+	response, err := c.RoundTrip(request)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))
+	return Answer{response.StatusCode, response.Header, body}, err
+}
+
+// RoundTrip makes a call, bounded by the request's context and any Timeouts in it. The caller bounds the body.
+func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
 	var connected atomic.Bool
-	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
-	request = request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
+	ctx, onConnect := request.Context(), func() {}
+	if timeouts, staged := ctx.Value(timeoutsKey{}).(Timeouts); staged {
+		var giveUp context.CancelCauseFunc
+		ctx, giveUp = context.WithCancelCause(ctx) // Freed with the context that Bound made.
+		timer := time.AfterFunc(timeouts.Connect, func() { giveUp(errSlow) })
+		defer timer.Stop()
+		onConnect = func() { timer.Reset(timeouts.Read) }
+	}
+	request = request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+		connected.Store(true)
+		onConnect()
+	}}))
 	request.GetBody = nil // With it, net/http may resend a POST when a reused connection dies.
 	request.Header = request.Header.Clone()
 	request.Header.Set("User-Agent", "Tollgate")
@@ -58,13 +88,9 @@ func (c *Client) Send(request *http.Request) (status int, body []byte, err error
 
 	response, err := c.transport.RoundTrip(request)
 	if err != nil && !connected.Load() {
-		return 0, nil, fmt.Errorf("%w: %w", ErrNotSent, err)
-	} else if err != nil {
-		return 0, nil, err
+		err = fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	defer response.Body.Close()
-	body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))
-	return response.StatusCode, body, err
+	return response, err
 }
 
 // CheckURL validates an address that secrets or payments will be sent to.

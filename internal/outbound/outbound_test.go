@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"tollgate/internal/conf"
 )
@@ -38,12 +37,12 @@ func TestEachCallIsSentOnce(t *testing.T) {
 	defer untrusted.Close()
 	down.Close()
 
-	client := New(new(conf.Trust), time.Minute)
+	client := New(new(conf.Trust))
 	post := func(url, body string) (int, error) {
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
 		request.Header.Set("Idempotency-Key", "k")
-		status, _, err := client.Send(request)
-		return status, err
+		answer, err := client.Send(request)
+		return answer.Status, err
 	}
 	for _, row := range []struct{ name, url, body, want string }{
 		{"answered", server.URL, "{}", "200, failed false, not sent false, received 1"},

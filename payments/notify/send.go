@@ -45,9 +45,9 @@ func (w *worker) send(record *store.Record) (result string, delivered bool) {
 		"Webhook-Timestamp": {stamp}, "Webhook-Signature": {strings.Join(signatures, " ")},
 	}
 
-	switch status, _, err := w.client.Send(request); {
-	case status != 0:
-		return strconv.Itoa(status), status/100 == 2
+	switch answer, err := w.client.Send(request); {
+	case answer.Status != 0:
+		return strconv.Itoa(answer.Status), answer.Status/100 == 2
 	case errors.Is(err, outbound.ErrNotSent):
 		return "cannot connect", false
 	case ctx.Err() != nil:

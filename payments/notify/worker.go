@@ -50,7 +50,7 @@ type worker struct {
 
 func newWorker(n *Notifier, merchant string, config *EndpointConfig, stop context.CancelFunc) *worker {
 	w := &worker{
-		Notifier: n, merchant: merchant, config: config, client: outbound.New(&config.Trust, config.Timeout/2), stop: stop,
+		Notifier: n, merchant: merchant, config: config, client: outbound.New(&config.Trust), stop: stop,
 		places: make(chan struct{}, config.Concurrency), freed: make(chan struct{}, 1),
 		results: map[store.DeliveryState]*metrics.Counter{}, complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
