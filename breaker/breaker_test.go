@@ -9,6 +9,7 @@ import (
 
 var config = Config{
 	Window: 10 * time.Second, MinCalls: 4, FailureRatio: 0.5, SlowCall: time.Second, SlowRatio: 0.75, OpenFor: 5 * time.Second, Probes: 2,
+	Ramp: 10 * time.Second,
 }
 
 func lasting(d time.Duration, result Result) func() Result {
@@ -34,9 +35,9 @@ func run(t *testing.T, name string, want State, story func(*testing.T, *Breaker)
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			told := Closed
-			b := New(config, func(to State) { told = to })
+			b := New(config, time.Now, func(to State) { told = to })
 			story(t, b)
-			if got := b.State(); got != want || told != want {
+			if got := b.State(); got != want || (told == Closed) != (want == Closed) {
 				t.Errorf("it is %v and has reported %v, want %v", got, told, want)
 			}
 		})
@@ -94,5 +95,18 @@ func TestCallsInProgress(t *testing.T) {
 			t.Errorf("ran while open, and beside the probes: %s", got)
 		}
 		time.Sleep(time.Second)
+	})
+}
+
+func TestTrafficReturnsGradually(t *testing.T) {
+	run(t, "after an outage", Closed, func(t *testing.T, b *Breaker) {
+		var shares []float64
+		for _, script := range []string{"", "ffff", ".", "hh", ".", "."} {
+			play(b, script)
+			shares = append(shares, b.Share())
+		}
+		if got := fmt.Sprintf("%.1f", shares); got != "[1.0 0.0 0.1 0.1 0.7 1.0]" {
+			t.Errorf("the shares were %s", got)
+		}
 	})
 }

@@ -12,6 +12,7 @@ type tally struct{ calls, failed, slow int }
 
 // A window counts calls by when they ended. Its times are measured from origin.
 type window struct {
+	clock  func() time.Time
 	origin time.Time
 	step   time.Duration
 
@@ -23,7 +24,7 @@ type window struct {
 	}
 }
 
-func (w *window) now() time.Duration { return time.Since(w.origin) }
+func (w *window) now() time.Duration { return w.clock().Sub(w.origin) }
 
 func (w *window) add(began, ended time.Duration, failed, slow bool) {
 	w.mu.Lock()

@@ -2,46 +2,86 @@ package channels
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
+	"tollgate/breaker"
 	"tollgate/internal/clock"
 	"tollgate/internal/conf"
 	"tollgate/internal/money"
+	"tollgate/internal/outbound"
+	"tollgate/limiter"
 )
 
 // MethodBalance is the method that pays from the user's wallet, through no channel.
 const MethodBalance = "balance"
 
-// Config is what is true of a channel whatever its protocol.
+// Config is what is true of a channel whatever its protocol. Amounts are minor units, by currency.
 type Config struct {
-	Name       string     `yaml:"name" conf:"name"`
-	Methods    []string   `yaml:"methods"`
-	Currencies []string   `yaml:"currencies"`
-	Fee        Fee        `yaml:"fee"`
-	Timeouts   Timeouts   `yaml:"timeouts"`
-	Units      Units      `yaml:"units"`
-	Zone       clock.Zone `yaml:"time_zone"`
+	Name        string           `yaml:"name" conf:"name"`
+	Methods     []string         `yaml:"methods"`
+	Currencies  []string         `yaml:"currencies"`
+	Merchants   []string         `yaml:"merchants"` // All, if empty.
+	MinAmount   map[string]int64 `yaml:"min_amount"`
+	MaxAmount   map[string]int64 `yaml:"max_amount"`
+	DailyCap    map[string]int64 `yaml:"daily_cap"`
+	Units       Units            `yaml:"units"`
+	Fee         Fee              `yaml:"fee"`
+	Zone        clock.Zone       `yaml:"time_zone"` // Of its days and its maintenance.
+	Maintenance []clock.Window   `yaml:"maintenance"`
+	Timeouts    Timeouts         `yaml:"timeouts"`
+	Limits      Limits           `yaml:"limits"`
+	Breaker     breaker.Config   `yaml:"breaker"`
 }
 
 // A Fee is what a channel keeps of each charge.
 type Fee struct {
 	Rate  money.Rate       `yaml:"rate"`
-	Fixed map[string]int64 `yaml:"fixed"` // Minor units, by currency.
+	Fixed map[string]int64 `yaml:"fixed"`
 }
 
 // On returns the fee on an amount.
 func (f Fee) On(amount int64, currency string) int64 { return f.Rate.Of(amount) + f.Fixed[currency] }
 
-// Timeouts bounds the calls to a channel.
+// Timeouts bounds each operation.
 type Timeouts struct {
-	Connect time.Duration `yaml:"connect"`
-	Pay     time.Duration `yaml:"pay"`   // For a whole pay or refund call.
-	Query   time.Duration `yaml:"query"` // For a whole query or close call.
+	Pay    outbound.Timeouts `yaml:"pay"`
+	Refund outbound.Timeouts `yaml:"refund"`
+	Query  outbound.Timeouts `yaml:"query"` // Closes too.
 }
 
+// Limits is how much one process may ask of a channel.
+type Limits struct {
+	limiter.GateLimits `yaml:",inline"`
+
+	Wait  time.Duration            `yaml:"wait"`  // In the queue, before a payment spills to the next channel.
+	Waits map[string]time.Duration `yaml:"waits"` // In its place, by method.
+}
+
+const longestWait = 5 * time.Second
+
+func (l *Limits) waitFor(method string) time.Duration {
+	if wait, given := l.Waits[method]; given {
+		return wait
+	}
+	return l.Wait
+}
+
+// LongestSend returns how long a pay or refund call can take, its wait in the queue included.
+func (c *Config) LongestSend() time.Duration {
+	wait := c.Limits.Wait
+	for _, own := range c.Limits.Waits {
+		wait = max(wait, own)
+	}
+	return wait + max(c.Timeouts.Pay.Total, c.Timeouts.Refund.Total)
+}
+
+// LongestQuery is LongestSend for a query or a close.
+func (c *Config) LongestQuery() time.Duration { return c.Limits.Wait + c.Timeouts.Query.Total }
+
 // Check fills in defaults and validates a channel, whose name must not be among those taken.
-func (c *Config) Check(at conf.Place, taken map[string]bool) {
+func (c *Config) Check(at conf.Place, taken map[string]bool, merchants []string) {
 	at.At("name").Name(c.Name, taken)
 	at.At("methods").Require(len(c.Methods) > 0, "list the methods that it takes, like [card]")
 	methods := map[string]bool{}
@@ -49,19 +89,61 @@ func (c *Config) Check(at conf.Place, taken map[string]bool) {
 		at.At("methods", i).Name(method, methods)
 		at.At("methods", i).Require(method != MethodBalance, "%s is the user's wallet, which needs no channel", MethodBalance)
 	}
+	at.At("merchants").Among(c.Merchants, merchants)
+	c.checkMoney(at)
+
+	send := outbound.Timeouts{Connect: time.Second, Read: 5 * time.Second, Total: 8 * time.Second}
+	c.Timeouts.Pay.Check(at.At("timeouts", "pay"), send)
+	c.Timeouts.Refund.Check(at.At("timeouts", "refund"), send)
+	c.Timeouts.Query.Check(at.At("timeouts", "query"), outbound.Timeouts{Connect: 800 * time.Millisecond, Read: 3 * time.Second, Total: 5 * time.Second})
+	c.Limits.check(at.At("limits"), c.Methods)
+
+	usual := breaker.Defaults()
+	usual.SlowCall, usual.SlowRatio = c.Timeouts.Pay.Read*3/5, usual.FailureRatio
+	c.Breaker.Check(at.At("breaker"), usual)
+}
+
+func (c *Config) checkMoney(at conf.Place) {
 	at.At("currencies").Require(len(c.Currencies) > 0, "list the currencies that it takes, like [USD, EUR]")
 	for i, currency := range c.Currencies {
 		c.Currencies[i] = strings.ToUpper(currency)
 		at.At("currencies", i).Require(money.IsCurrency(c.Currencies[i]), "write an ISO 4217 code, like USD")
 	}
-	for currency, fixed := range c.Fee.Fixed {
-		at.At("fee", "fixed", currency).Require(money.IsCurrency(currency), "write an ISO 4217 code in capitals, like USD")
-		conf.Between(at.At("fee", "fixed", currency), fixed, 0, 1_000_000_000)
+	byCurrency := func(at conf.Place, amounts map[string]int64, least int64) {
+		for currency, amount := range amounts {
+			at.At(currency).Require(slices.Contains(c.Currencies, currency), "use one of the channel's currencies, in capitals: %v", c.Currencies)
+			conf.Between(at.At(currency), amount, least, money.MaxAmount)
+		}
 	}
+	byCurrency(at.At("fee", "fixed"), c.Fee.Fixed, 0)
+	byCurrency(at.At("min_amount"), c.MinAmount, 1)
+	byCurrency(at.At("max_amount"), c.MaxAmount, 1)
+	byCurrency(at.At("daily_cap"), c.DailyCap, 1)
+	for currency, most := range c.MaxAmount {
+		at.At("max_amount", currency).Require(most >= c.MinAmount[currency], "it is below min_amount")
+	}
+	for currency, unit := range c.Units {
+		at := at.At("units", currency)
+		at.Require(money.IsCurrency(currency), "write an ISO 4217 code in capitals, like USD")
+		at.Require(!at.Written() || at.At("decimals").Written(), "give the decimals that the channel counts in, like {decimals: 3, step: 10}")
+		conf.Between(at.At("decimals"), unit.Decimals, 0, 6)
+		conf.Between(at.At("step"), unit.Step, 0, 1_000_000)
+	}
+}
 
-	t := &c.Timeouts
-	*t = Timeouts{cmp.Or(t.Connect, time.Second), cmp.Or(t.Pay, 8*time.Second), cmp.Or(t.Query, 5*time.Second)}
-	conf.Between(at.At("timeouts", "connect"), t.Connect, time.Millisecond, time.Minute)
-	conf.Between(at.At("timeouts", "pay"), t.Pay, time.Millisecond, 2*time.Minute)
-	conf.Between(at.At("timeouts", "query"), t.Query, time.Millisecond, 2*time.Minute)
+func (l *Limits) check(at conf.Place, methods []string) {
+	l.Concurrency = cmp.Or(l.Concurrency, 2048)
+	if !at.At("queue").Written() {
+		l.Queue = 1024
+	}
+	if !at.At("wait").Written() {
+		l.Wait = 200 * time.Millisecond
+	}
+	conf.Between(at.At("concurrency"), l.Concurrency, 1, 4096)
+	conf.Between(at.At("queue"), l.Queue, 0, 100_000)
+	conf.Between(at.At("wait"), l.Wait, 0, longestWait)
+	for method, wait := range l.Waits {
+		at.At("waits", method).Require(slices.Contains(methods, method), "use one of the channel's methods: %v", methods)
+		conf.Between(at.At("waits", method), wait, 0, longestWait)
+	}
 }

@@ -68,6 +68,7 @@ type Action struct {
 // An Attempt is a payment at one channel.
 type Attempt struct {
 	Channel   string `json:"channel"`
+	Chosen    string `json:"chosen"`
 	Reference string `json:"reference"`
 	Outcome   string `json:"outcome"`
 	ChannelID string `json:"channel_id"`

@@ -578,9 +578,10 @@ components:
       description: A payment at one channel.
       type: object
       additionalProperties: false
-      required: [channel, reference, outcome]
+      required: [channel, chosen, reference, outcome]
       properties:
         channel: {type: string}
+        chosen: {type: string, description: "Why this channel, in a few words that are for people."}
         reference: {type: string, description: "Tollgate's id for it, as the channel has it."}
         outcome: {type: string, enum: [succeeded, declined, pending, closed, not_found, refused, not_sent, unknown]}
         channel_id: {type: string, description: "The channel's own id for it."}

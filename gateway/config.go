@@ -120,7 +120,7 @@ func (c *Config) check(at conf.Place) {
 	for name, rate := range c.Tiers {
 		at.At("tiers", name).Require(rate.Limited(), "give the tier a rate, like 500/s")
 	}
-	c.Breaker.Check(at.At("breaker"))
+	c.Breaker.Check(at.At("breaker"), breaker.Defaults())
 
 	at = at.At("upstream")
 	conf.Between(at.At("timeout"), c.Upstream.Timeout, time.Millisecond, maxTimeout)

@@ -1,105 +1,65 @@
 package payments
 
 import (
-	"context"
-	"fmt"
-	"runtime/debug"
-	"strings"
 	"time"
-	"unicode"
 
 	"tollgate/channels"
 	"tollgate/internal/id"
 	"tollgate/payments/lifecycle"
 )
 
-var callBounds = []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}
+var notConfigured = channels.Observation{Outcome: channels.NotSent, Reason: "channel_not_configured"}
 
-// timeouts returns a channel's. One that has left the config is never called, so it has none.
-func (s *Settings) timeouts(channel string) channels.Timeouts {
-	if found := s.Channels.Named(channel); found != nil {
-		return found.Timeouts
+// longestPoll returns how long a poll's calls can take. A channel that has left the config is never called.
+func (s *Settings) longestPoll(name string) time.Duration {
+	if channel := s.Channels.Named(name); channel != nil {
+		return channel.LongestQuery() + channel.LongestSend()
 	}
-	return channels.Timeouts{}
+	return 0
 }
 
 // askOfPayment makes one call about a payment's latest attempt.
 func (c *Core) askOfPayment(caller *Caller, p *lifecycle.Payment, source lifecycle.Source) lifecycle.Word {
-	n := len(p.Attempts)
-	charge := &channels.Charge{
+	s, n := c.settings.Load(), len(p.Attempts)
+	charge := channels.Charge{
 		Reference: id.Reference(p.ID, n), ChannelID: p.Attempts[n-1].ChannelID, OrderNo: p.OrderNo, Amount: p.Amount, Currency: p.Currency,
 		Method: p.Method, Description: p.Description, Metadata: p.Metadata, PaymentToken: p.PaymentToken, ReturnURL: p.ReturnURL,
-		CallbackURL: c.settings.Load().callbackURL(p.Channel()), ExpiresAt: p.ExpiresAt, Trace: caller.Trace,
+		CallbackURL: s.CallbackURL(p.Channel()), CreatedAt: p.CreatedAt, ExpiresAt: p.ExpiresAt, Trace: caller.Trace,
 	}
-	return c.ask(p.Channel(), charge.Reference, source, func(ctx context.Context, adapter channels.Adapter) channels.Observation {
-		switch source {
-		case lifecycle.FromSend:
-			return adapter.Pay(ctx, charge)
-		case lifecycle.FromClose:
-			return adapter.Close(ctx, charge)
-		default:
-			return adapter.Query(ctx, charge)
-		}
-	})
+	word := lifecycle.Word{Channel: p.Channel(), Source: source}
+	switch channel := s.Channels.Named(p.Channel()); {
+	case channel == nil:
+		word.Observation = notConfigured
+	case source == lifecycle.FromSend && p.Polls == 0:
+		word.Observation = channel.Pay(needOf(p), charge)
+	case source == lifecycle.FromSend:
+		word.Observation = channel.PayAgain(charge)
+	case source == lifecycle.FromClose:
+		word.Observation = channel.Close(charge)
+	default:
+		word.Observation = channel.Query(charge)
+	}
+	word.Reference = charge.Reference
+	return word
 }
 
 // askOfRefund makes one call about a refund, to the channel that took its money.
 func (c *Core) askOfRefund(caller *Caller, p *lifecycle.Payment, r *lifecycle.Refund, source lifecycle.Source) lifecycle.Word {
-	attempt := p.Attempts[r.Attempt-1]
-	refund := &channels.Refund{
+	s, attempt := c.settings.Load(), p.Attempts[r.Attempt-1]
+	refund := channels.Refund{
 		Reference: id.Reference(r.ID, 0), ChannelID: r.ChannelID, Amount: r.Amount, Currency: r.Currency,
 		ChargeReference: id.Reference(p.ID, r.Attempt), ChargeID: attempt.ChannelID, ChargeAmount: p.Amount,
-		CallbackURL: c.settings.Load().callbackURL(attempt.Channel), Trace: caller.Trace,
+		CallbackURL: s.CallbackURL(attempt.Channel), CreatedAt: r.CreatedAt, Trace: caller.Trace,
 	}
-	return c.ask(attempt.Channel, refund.Reference, source, func(ctx context.Context, adapter channels.Adapter) channels.Observation {
-		if source == lifecycle.FromSend {
-			return adapter.Refund(ctx, refund)
-		}
-		return adapter.QueryRefund(ctx, refund)
-	})
-}
-
-// ask bounds and counts a call. Its context is not the caller's: a call that may charge is never abandoned early.
-func (c *Core) ask(name, reference string, source lifecycle.Source, call func(context.Context, channels.Adapter) channels.Observation) (word lifecycle.Word) {
-	word = lifecycle.Word{Channel: name, Source: source}
-	word.Outcome, word.Reference = channels.Unknown, reference
-	channel := c.settings.Load().Channels.Named(name)
-	if channel == nil {
-		word.Outcome, word.Reason = channels.NotSent, "channel_not_configured"
-		return word
+	word := lifecycle.Word{Channel: attempt.Channel, Source: source}
+	switch channel := s.Channels.Named(attempt.Channel); {
+	case channel == nil:
+		word.Observation = notConfigured
+	case source == lifecycle.FromSend:
+		word.Observation = channel.Refund(refund)
+	default:
+		word.Observation = channel.QueryRefund(refund)
 	}
-	timeout := channel.Timeouts.Query
-	if source == lifecycle.FromSend {
-		timeout = channel.Timeouts.Pay
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	defer func(began time.Time) {
-		if cause := recover(); cause != nil {
-			c.log.Error("an adapter panicked", "channel", name, "panic", cause, "stack", string(debug.Stack()))
-		}
-		c.count(`tollgate_channel_calls_total{channel=%q,call=%q,outcome=%q}`, name, source, word.Outcome)
-		series := fmt.Sprintf(`tollgate_channel_call_duration_seconds{channel=%q}`, name)
-		c.metrics.GetOrCreatePrometheusHistogramExt(series, callBounds).UpdateDuration(began)
-	}(time.Now())
-	word.Observation = tidy(call(ctx, channel.Adapter))
+	word.Reference = refund.Reference
 	return word
-}
-
-// tidy bounds what a channel has said, and makes its text fit to store.
-func tidy(seen channels.Observation) channels.Observation {
-	const longestText, longestURL, longestMessage = 255, 8 << 10, 64 << 10
-	for _, text := range []*string{&seen.Reference, &seen.ChannelID, &seen.Reason} {
-		*text = strings.Map(func(r rune) rune {
-			if unicode.IsControl(r) {
-				return unicode.ReplacementChar
-			}
-			return r
-		}, (*text)[:min(len(*text), longestText)])
-	}
-	if a := seen.Action; a != nil && (a.URL == "" || len(a.URL) > longestURL || len(a.Type) > longestText) {
-		seen.Action = nil
-	}
-	seen.Sent, seen.Received = seen.Sent[:min(len(seen.Sent), longestMessage)], seen.Received[:min(len(seen.Received), longestMessage)]
-	return seen
 }

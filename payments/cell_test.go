@@ -7,15 +7,20 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"math"
 	"reflect"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"tollgate/breaker"
 	"tollgate/channels"
+	"tollgate/internal/money"
+	"tollgate/internal/outbound"
 	"tollgate/internal/problem"
 	"tollgate/internal/testkit"
+	"tollgate/limiter"
 	"tollgate/payments"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
@@ -55,13 +60,10 @@ func newCell(t *testing.T, address string) *cell {
 	c := &cell{t: t, address: address, millis: new(atomic.Int64)}
 	c.millis.Store(time.Now().UnixMilli())
 	c.bank = &bank{cell: c, items: map[string]*item{}}
-	c.settings = payments.Settings{Config: &config, Subscriptions: map[string][]payments.Subscription{"shop": nil, "rival": nil}}
-	for _, name := range []string{"first", "second"} {
-		c.settings.Channels = append(c.settings.Channels, &channels.Channel{Adapter: &branch{c.bank, name}, Config: channels.Config{
-			Name: name, Methods: []string{"card"}, Currencies: []string{"USD", "EUR"}, Timeouts: channels.Timeouts{Pay: 8 * time.Second, Query: 5 * time.Second},
-		}})
+	c.settings = payments.Settings{
+		Config: &config, Channels: channels.NewPool(quiet, c.now), Subscriptions: map[string][]payments.Subscription{"shop": nil, "rival": nil},
 	}
-	c.settings.Channels[0].Fee.Fixed = map[string]int64{"USD": 3}
+	c.configure(func(_, _ *channels.Config) {})
 	c.open()
 	var all []int
 	for partition := range router.Home + 1 {
@@ -74,6 +76,24 @@ func newCell(t *testing.T, address string) *cell {
 		}
 	})
 	return c
+}
+
+// configure sets the channels. The first is pinned and no breaker opens, so that what a test does alone decides where a payment goes.
+func (c *cell) configure(edit func(first, second *channels.Config)) {
+	var members []channels.Member
+	for _, name := range []string{"first", "second"} {
+		send, query, never := outbound.Timeouts{Total: 8 * time.Second}, outbound.Timeouts{Total: 5 * time.Second}, breaker.Defaults()
+		never.MinCalls = math.MaxInt
+		members = append(members, channels.Member{Adapter: &branch{c.bank, name}, Config: &channels.Config{
+			Name: name, Methods: []string{"card"}, Currencies: []string{"USD", "EUR"}, Timeouts: channels.Timeouts{Pay: send, Refund: send, Query: query},
+			Limits: channels.Limits{GateLimits: limiter.GateLimits{Concurrency: 4096}}, Breaker: never,
+		}})
+	}
+	members[0].Fee.Fixed = map[string]int64{"USD": 3}
+	edit(members[0].Config, members[1].Config)
+	routing := channels.DefaultRouting()
+	routing.Splits = []channels.Split{{Channel: "first", Share: money.Whole}}
+	c.settings.Channels.Apply(members, &routing)
 }
 
 func (c *cell) open() {

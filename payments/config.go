@@ -12,7 +12,7 @@ import (
 // Settings is every part of the config that the core reads.
 type Settings struct {
 	*Config
-	Channels      channels.Pool
+	Channels      *channels.Pool
 	Subscriptions map[string][]Subscription // For every merchant, even one with none.
 }
 
@@ -52,7 +52,8 @@ func (c *Config) Check(at conf.Place) {
 	conf.Between(at.At("retention", "exchanges"), c.Retention.Exchanges, time.Hour, 36500*day)
 }
 
-func (c *Config) callbackURL(channel string) string {
+// CallbackURL returns where a channel is to send its notices, or "" if it can only be polled.
+func (c *Config) CallbackURL(channel string) string {
 	if c.PublicURL == "" {
 		return ""
 	}

@@ -26,9 +26,10 @@ func (c *Core) Callback(caller *Caller, name string, header http.Header, body []
 	if err != nil {
 		return receipt, problem.InvalidSignature.New("%v", err)
 	}
-	word := lifecycle.Word{Observation: tidy(seen), Channel: name, Source: lifecycle.FromCallback}
+	word := lifecycle.Word{Observation: seen, Channel: name, Source: lifecycle.FromCallback}
 	objectID, n, isOurs := id.FromReference(word.Reference)
 	switch {
+	case word.Outcome == channels.Unrelated:
 	case !isOurs:
 		err = c.do(caller, nil, func(w *work) error {
 			w.keep(router.Home, "", word, "it has no reference of ours")
@@ -58,7 +59,7 @@ func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, w
 			return nil
 		}
 		for _, word := range words {
-			change := p.Observe(n, word, w.now)
+			change := w.observe(p, n, word)
 			mismatch = change.Mismatch
 			w.keep(partition, p.ID, word, mismatch)
 			if err := w.followUp(p, n, change); err != nil {
@@ -67,7 +68,7 @@ func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, w
 		}
 		w.Payments.Put(p)
 		return nil
-	}, partition)
+	}, c.settings.Load().withUsage(partition)...)
 	c.noteMismatch(words[0], err == nil && mismatch != "")
 	return p, c.noteUnsaved(known.ID, err)
 }
@@ -82,9 +83,7 @@ func wantChannelAccounts(tx *store.Tx, p *lifecycle.Payment, channel string) {
 
 func (w *work) followUp(p *lifecycle.Payment, n int, change lifecycle.Change) error {
 	if change.Failover {
-		next := w.Channels.Choose(p.Method, p.Currency, p.Tried())
-		if next != nil && n < lifecycle.MaxAttempts && !p.WantsClose(w.now) {
-			p.Try(&next.Config, w.now)
+		if n < lifecycle.MaxAttempts && !p.WantsClose(w.now) && w.tryChannel(p) == nil {
 			return nil
 		}
 		change = p.GiveUp(w.now)

@@ -46,7 +46,7 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 			p = w.Payments.Get(call.ObjectID)
 		}
 		return err
-	}, o.partition)
+	}, c.settings.Load().withUsage(o.partition)...)
 	if err = call.failure(err); err != nil {
 		return nil, call.replayed, err
 	}
@@ -81,11 +81,9 @@ func (w *work) createPayment(o owner, paymentID string, purpose lifecycle.Purpos
 			return err
 		}
 	}
-	channel := w.Channels.Choose(r.Method, r.Currency, nil)
-	if channel == nil {
-		return problem.NoChannel.New("no channel takes %s in %s; GET /v1/methods lists what does", r.Method, r.Currency)
+	if err := w.tryChannel(p); err != nil {
+		return err
 	}
-	p.Try(&channel.Config, w.now)
 	w.AddPayment(p)
 	return nil
 }
@@ -136,7 +134,7 @@ func (c *Core) claimNow(caller *Caller, paymentID, action string, prepare func(*
 			return err
 		}
 		if p.Status.Live() {
-			p.Claim(w.timeouts(p.Channel()), w.now)
+			p.Claim(w.longestPoll(p.Channel()), w.now)
 		}
 		return w.noteAction(ownerOfPayment(p), action, p.ID, struct{}{})
 	})

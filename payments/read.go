@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"tollgate/channels"
 	"tollgate/internal/id"
 	"tollgate/internal/money"
 	"tollgate/internal/problem"
@@ -152,22 +151,4 @@ func (c *Core) MerchantBalances(merchant string) ([]ledger.Balance, error) {
 		totals[slice.Currency] = total
 	}
 	return slices.SortedFunc(maps.Values(totals), func(a, b ledger.Balance) int { return cmp.Compare(a.Currency, b.Currency) }), nil
-}
-
-// Methods returns the ways that the caller could pay an amount now.
-func (c *Core) Methods(caller *Caller, amount int64, currency string) ([]string, error) {
-	if err := CheckMoney(amount, currency); err != nil {
-		return nil, err
-	}
-	methods := c.settings.Load().Channels.Methods(currency)
-	if caller.User != "" {
-		wallet, err := c.Wallet(caller.Merchant, caller.User)
-		if err != nil {
-			return nil, err
-		}
-		if wallet.CanSpend(amount, currency) == nil {
-			methods = append(methods, channels.MethodBalance)
-		}
-	}
-	return methods, nil
 }

@@ -63,7 +63,10 @@ func (w *work) createRefund(p *lifecycle.Payment, request RefundRequest) (string
 		if channel == nil {
 			return "", problem.NoChannel.New("the channel %s, which took this payment, is no longer configured", p.Channel())
 		}
-		r.DueAt = w.now.Add(channel.Timeouts.Pay + lifecycle.Margin)
+		if _, exact := channel.Units.ToChannel(r.Amount, r.Currency); !exact {
+			return "", problem.NoChannel.New("the channel %s cannot refund this amount without rounding it", p.Channel())
+		}
+		r.DueAt = w.now.Add(channel.LongestSend() + lifecycle.Margin)
 	}
 	if err := w.noteAction(o, "refund", p.ID, ViewRefund(r)); err != nil {
 		return "", err

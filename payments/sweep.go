@@ -145,7 +145,7 @@ func (c *Core) poll(dues []due) error {
 			if len(calls[l])+int(c.underWay(l).Load()) >= maxPolls {
 				follow.Postpone(w.now)
 			} else {
-				follow.Claim(w.timeouts(l.channel), w.now)
+				follow.Claim(w.longestPoll(l.channel), w.now)
 				calls[l] = append(calls[l], call)
 			}
 			return true

@@ -27,7 +27,7 @@ func (h *hung) Query(ctx context.Context, charge *channels.Charge) channels.Obse
 
 func TestHungChannelDelaysNoOther(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, c *cell) {
-		first, second := c.settings.Channels[0], c.settings.Channels[1]
+		first, second := c.settings.Channels.Named("first"), c.settings.Channels.Named("second")
 		stuck := &hung{Adapter: first.Adapter, letGo: make(chan struct{})}
 		first.Adapter, second.Methods = stuck, []string{"wire"}
 		defer c.AwaitPolls()

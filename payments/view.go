@@ -36,6 +36,7 @@ type PaymentView struct {
 // An AttemptView shows an attempt.
 type AttemptView struct {
 	Channel   string           `json:"channel"`
+	Chosen    string           `json:"chosen"`
 	Reference string           `json:"reference"`
 	Outcome   channels.Outcome `json:"outcome"`
 	ChannelID string           `json:"channel_id,omitempty"`
@@ -51,7 +52,7 @@ func ViewPayment(p *lifecycle.Payment) *PaymentView {
 		Description: p.Description, Metadata: p.Metadata, Version: p.Version, CreatedAt: p.CreatedAt, UpdatedAt: p.UpdatedAt, ExpiresAt: p.ExpiresAt,
 	}
 	for i, a := range p.Attempts {
-		view.Attempts = append(view.Attempts, AttemptView{a.Channel, id.Reference(p.ID, i+1), a.Outcome, a.ChannelID, a.Reason, a.Surplus})
+		view.Attempts = append(view.Attempts, AttemptView{a.Channel, a.Chosen, id.Reference(p.ID, i+1), a.Outcome, a.ChannelID, a.Reason, a.Surplus})
 	}
 	return view
 }

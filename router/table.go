@@ -4,6 +4,7 @@ import (
 	"iter"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"tollgate/breaker"
 )
@@ -39,7 +40,7 @@ func NewTable(configs []CellConfig, breakers breaker.Config, previous *Table, lo
 				instance.Breaker = old.Breaker
 			} else {
 				log := log.With("cell", configs[i].Name, "instance", endpoint.String())
-				instance.Breaker = breaker.New(breakers, func(to breaker.State) { log.Warn("breaker is " + to.String()) })
+				instance.Breaker = breaker.New(breakers, time.Now, func(to breaker.State) { log.Warn("breaker is " + to.String()) })
 			}
 			t.Instances = append(t.Instances, instance)
 			cells[i].instances = append(cells[i].instances, instance)

@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"tollgate/channels"
-	"tollgate/channels/generic"
 	"tollgate/channels/sim"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
@@ -92,9 +90,8 @@ type cell struct {
 	core     *payments.Core
 	notifier *notify.Notifier
 
-	channels []Channel // What pool was made from.
-	pool     channels.Pool
-	peers    atomic.Pointer[peers]
+	pool  *channels.Pool
+	peers atomic.Pointer[peers]
 }
 
 // openStore opens a cell's database, which is closed when the process stops.
@@ -115,21 +112,14 @@ func (p *process) startCell(config *Cell, books *store.Store, listener net.Liste
 	} else if host, _, _ := net.SplitHostPort(listener.Addr().String()); !conf.IsLoopback(host) {
 		return errors.New("link:// is not encrypted, so it is for loopback only; use links:// and set link.tls")
 	}
-	c := &cell{config: config, store: books}
+	c := &cell{config: config, store: books, pool: p.pool}
 	c.core, c.notifier = payments.New(c.store, c.settings(p.config), p.log, time.Now), notify.New(c.store, p.log, time.Now)
 	c.apply(p.config)
-	working, stopWorking := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		c.core.Run(working)
-	}()
 	p.cell = c
-	p.stops = append(p.stops, func(context.Context) error { // Each of these waits is bounded by its calls' timeouts.
-		stopWorking()
+	p.background(c.core.Run)
+	p.background(func(ctx context.Context) {
+		<-ctx.Done()
 		c.notifier.Close()
-		<-stopped
-		return nil
 	})
 
 	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log, Relay: c.relay}
@@ -157,21 +147,8 @@ func (c *cell) apply(config *Config) {
 	c.notifier.Apply(endpoints)
 }
 
-// settings builds the core's settings. A channel that has not changed keeps its connections.
 func (c *cell) settings(config *Config) payments.Settings {
-	s := payments.Settings{Config: &config.Payments, Subscriptions: map[string][]payments.Subscription{}}
-	for i := range config.Channels {
-		channel := &config.Channels[i]
-		same := slices.IndexFunc(c.channels, func(old Channel) bool {
-			return conf.Diff(old, *channel) == nil && old.Generic.Roots.Equal(channel.Generic.Roots)
-		})
-		if same >= 0 {
-			s.Channels = append(s.Channels, c.pool[same])
-		} else {
-			s.Channels = append(s.Channels, &channels.Channel{Config: channel.Config, Adapter: generic.New(&channel.Generic)})
-		}
-	}
-	c.channels, c.pool = config.Channels, s.Channels
+	s := payments.Settings{Config: &config.Payments, Channels: c.pool, Subscriptions: map[string][]payments.Subscription{}}
 	for _, merchant := range config.Merchants {
 		var subscriptions []payments.Subscription
 		for _, endpoint := range merchant.Webhooks {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"tollgate/channels"
-	"tollgate/channels/generic"
 	"tollgate/channels/sim"
 	"tollgate/gateway"
 	"tollgate/gateway/token"
@@ -26,17 +25,18 @@ import (
 
 // Config is the whole config file. Gateways and cells can read the same one.
 type Config struct {
-	Gateway   gateway.Config  `yaml:"gateway"`
-	Admin     admin.Config    `yaml:"admin"`
-	Tokens    token.Config    `yaml:"tokens"`
-	Merchants []Merchant      `yaml:"merchants"`
-	Link      link.Config     `yaml:"link"`
-	Cells     []Cell          `yaml:"cells"`
-	Channels  []Channel       `yaml:"channels"`
-	Payments  payments.Config `yaml:"payments"`
-	Simulator *sim.Config     `yaml:"simulator" conf:"restart"`
-	Log       Log             `yaml:"log"`
-	Drain     Drain           `yaml:"drain"`
+	Gateway   gateway.Config   `yaml:"gateway"`
+	Admin     admin.Config     `yaml:"admin"`
+	Tokens    token.Config     `yaml:"tokens"`
+	Merchants []Merchant       `yaml:"merchants"`
+	Link      link.Config      `yaml:"link"`
+	Cells     []Cell           `yaml:"cells"`
+	Channels  []Channel        `yaml:"channels"`
+	Routing   channels.Routing `yaml:"routing"`
+	Payments  payments.Config  `yaml:"payments"`
+	Simulator *sim.Config      `yaml:"simulator" conf:"restart"`
+	Log       Log              `yaml:"log"`
+	Drain     Drain            `yaml:"drain"`
 
 	source *conf.Source
 }
@@ -56,13 +56,6 @@ type Cell struct {
 	AdminListen string      `yaml:"admin_listen"` // Where an instance serves its health and metrics.
 }
 
-// Channel is one item of channels, with the section of its protocol.
-type Channel struct {
-	channels.Config `yaml:",inline"`
-
-	Generic generic.Config `yaml:"generic"`
-}
-
 // Log is the log section.
 type Log struct {
 	Level  slog.Level `yaml:"level"`
@@ -79,7 +72,8 @@ type Drain struct {
 func Load(path string) (*Config, error) {
 	c := &Config{
 		Gateway: gateway.Defaults(), Admin: admin.Defaults(), Tokens: token.Defaults(), Payments: payments.Defaults(),
-		Log: Log{Format: "text"}, Drain: Drain{Delay: 200 * time.Millisecond, Timeout: 25 * time.Second},
+		Routing: channels.DefaultRouting(),
+		Log:     Log{Format: "text"}, Drain: Drain{Delay: 200 * time.Millisecond, Timeout: 25 * time.Second},
 	}
 	var err error
 	c.source, err = conf.Load(path, c, c.check)
@@ -87,6 +81,7 @@ func Load(path string) (*Config, error) {
 }
 
 func (c *Config) check(root conf.Place) {
+	c.checkChannels(root)
 	settings := c.gatewaySettings()
 	router.CheckCells(root.At("cells"), settings.Cells)
 	for i, checked := range settings.Cells {
@@ -139,11 +134,6 @@ func (c *Config) checkCore(root conf.Place) {
 		at.At("instances").Require(!slices.ContainsFunc(cell.Instances, func(e router.Endpoint) bool { return !e.IsLink() }),
 			"a cell with a database is Tollgate's own; write its instances as link:// or links://")
 		databases[cell.Database] = true
-	}
-	names := map[string]bool{}
-	for i := range c.Channels {
-		c.Channels[i].Check(root.At("channels", i), names)
-		c.Channels[i].Generic.Check(root.At("channels", i, "generic"))
 	}
 	for i := range c.Merchants {
 		notify.CheckEndpoints(root.At("merchants", i, "webhooks"), c.Merchants[i].Webhooks)

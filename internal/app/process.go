@@ -11,12 +11,14 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"tollgate/channels"
 	"tollgate/gateway"
 	"tollgate/internal/admin"
 	"tollgate/internal/conf"
@@ -34,6 +36,7 @@ type process struct {
 	metrics *metrics.Set
 	hangups chan os.Signal
 
+	pool       *channels.Pool
 	gateway    *gateway.Gateway
 	cell       *cell
 	admin      *admin.Server
@@ -74,8 +77,10 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 	if p.config, err = Load(configPath); err != nil {
 		return err
 	}
-	p.adopt(p.config)
 	p.log = p.config.Log.logger(logs, &p.level)
+	p.pool = channels.NewPool(p.log, time.Now)
+	p.adopt(p.config)
+	p.background(p.pool.Run)
 	p.countReload(nil, 0)
 
 	if err = start(p); err == nil {
@@ -101,6 +106,18 @@ func (p *process) stop() (err error) {
 		err = errors.Join(err, stop(ctx))
 	}
 	return err
+}
+
+// background runs work until the process stops, which then waits for it.
+func (p *process) background(work func(context.Context)) {
+	working, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { work(working) })
+	p.stops = append(p.stops, func(context.Context) error { // Each work's calls have their own timeouts.
+		stop()
+		running.Wait()
+		return nil
+	})
 }
 
 // A server is a part that serves a listener.
@@ -168,6 +185,7 @@ func (p *process) ready() error {
 
 func (p *process) writeMetrics(w io.Writer) {
 	p.metrics.WritePrometheus(w)
+	p.pool.WriteMetrics(w)
 	if p.gateway != nil {
 		p.gateway.WriteMetrics(w)
 	}

@@ -16,7 +16,7 @@ import (
 // peers is what a cell needs to pass a callback on. A reload replaces it.
 type peers struct {
 	cells    *cluster.Cluster
-	channels channels.Pool
+	channels *channels.Pool
 }
 
 // relay hands a callback to the cell that owns its payment or refund, and returns that cell's answer.

@@ -79,6 +79,7 @@ func (p *process) apply(next *Config) error {
 // adopt takes the settings that belong to the process itself.
 func (p *process) adopt(config *Config) {
 	p.config = config
+	p.pool.Apply(config.members(), &config.Routing)
 	p.level.Set(config.Log.Level)
 	p.adminCertificate.Store(config.Admin.TLS.Certificate)
 	p.linkCertificate.Store(config.Link.TLS.Certificate)

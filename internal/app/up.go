@@ -87,6 +87,7 @@ func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Add
 
 func (p *process) startAll(ctx context.Context, cell *Cell, l upListeners) error {
 	l.fillIn(p.config)
+	p.adopt(p.config)
 	// The database's lock comes first, so that a second up in this folder stops before it touches the simulator's books.
 	books, err := p.openStore(ctx, cell)
 	if err != nil {

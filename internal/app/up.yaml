@@ -40,13 +40,13 @@ channels:
     methods: [card]
     currencies: [CNY, USD, EUR, JPY]
     fee: {rate: 2%}
-    timeouts: {pay: 3s}
+    timeouts: {pay: {total: 3s}}
     generic: {url: "http://127.0.0.1:0/sim-a", secret: $SIMULATOR_SECRET}
   - name: sim-b
     methods: [card]
     currencies: [CNY, USD, EUR, JPY]
     fee: {rate: 2.5%}
-    timeouts: {pay: 3s}
+    timeouts: {pay: {total: 3s}}
     generic: {url: "http://127.0.0.1:0/sim-b", secret: $SIMULATOR_SECRET}
 
 simulator:

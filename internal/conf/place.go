@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -85,6 +86,13 @@ func (p Place) Name(name string, taken map[string]bool) {
 	p.Require(IsName(name), "write a name of 1 to 64 letters, digits, dots, dashes and underscores")
 	p.Require(!taken[name] || !IsName(name), "%q is used twice; give each its own name", name)
 	taken[name] = true
+}
+
+// Among checks that each name of a list is a known one.
+func (p Place) Among(names, known []string) {
+	for i, name := range names {
+		p.At(i).Require(slices.Contains(known, name), "use one of %v", known)
+	}
 }
 
 // IsAddress reports whether text is a host and a port.

@@ -26,15 +26,16 @@ func Add(a, b int64) (int64, bool) {
 // A Rate is a share of an amount, in millionths. It is written as a percentage: "2.9%".
 type Rate uint32
 
-const whole = 1_000_000
+// Whole is 100%.
+const Whole = 1_000_000
 
 // UnmarshalText reads a percentage exactly.
 func (r *Rate) UnmarshalText(text []byte) error {
 	digits, isPercent := strings.CutSuffix(string(text), "%")
 	percent, isNumber := new(big.Rat).SetString(strings.TrimSpace(digits))
 	if isPercent && isNumber {
-		share := percent.Mul(percent, big.NewRat(whole, 100))
-		if share.IsInt() && share.Num().IsUint64() && share.Num().Uint64() <= whole {
+		share := percent.Mul(percent, big.NewRat(Whole, 100))
+		if share.IsInt() && share.Num().IsUint64() && share.Num().Uint64() <= Whole {
 			*r = Rate(share.Num().Uint64())
 			return nil
 		}
@@ -42,13 +43,13 @@ func (r *Rate) UnmarshalText(text []byte) error {
 	return errors.New("write a percentage from 0% to 100% with at most four decimals, like 2.9%")
 }
 
-func (r Rate) String() string { return strconv.FormatFloat(float64(r)/(whole/100), 'f', -1, 64) + "%" }
+func (r Rate) String() string { return strconv.FormatFloat(float64(r)/(Whole/100), 'f', -1, 64) + "%" }
 
 // Of returns this share of a positive amount, rounded half up.
 func (r Rate) Of(amount int64) int64 {
 	high, low := bits.Mul64(uint64(amount), uint64(r))
-	share, rest := bits.Div64(high, low, whole)
-	if rest >= whole/2 {
+	share, rest := bits.Div64(high, low, Whole)
+	if rest >= Whole/2 {
 		share++
 	}
 	return int64(share)

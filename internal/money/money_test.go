@@ -14,8 +14,8 @@ func TestArithmeticIsExact(t *testing.T) {
 		if sum, ok := Add(a, b); ok != exact.IsInt64() || ok && sum != exact.Int64() {
 			t.Fatalf("the sum is %d, %v; want %v", sum, ok, exact)
 		}
-		amount, rate := rapid.Int64Range(1, MaxAmount).Draw(t, "amount"), Rate(rapid.Uint32Range(0, whole).Draw(t, "rate"))
-		exact.Mul(big.NewInt(amount), big.NewInt(int64(rate))).Add(exact, big.NewInt(whole/2)).Div(exact, big.NewInt(whole))
+		amount, rate := rapid.Int64Range(1, MaxAmount).Draw(t, "amount"), Rate(rapid.Uint32Range(0, Whole).Draw(t, "rate"))
+		exact.Mul(big.NewInt(amount), big.NewInt(int64(rate))).Add(exact, big.NewInt(Whole/2)).Div(exact, big.NewInt(Whole))
 		var read Rate
 		if err := read.UnmarshalText([]byte(rate.String())); err != nil || read.Of(amount) != exact.Int64() || read != rate {
 			t.Fatalf("%v was read as %v, %v, and gave %d; want %v", rate, read, err, read.Of(amount), exact)

@@ -15,7 +15,7 @@ const expiry clock.Time = 1_000_000
 
 func newPayment() *lifecycle.Payment {
 	p := &lifecycle.Payment{Merchant: "shop", Amount: 100, Currency: "EUR", ExpiresAt: expiry}
-	p.Try(&channels.Config{Name: "bank"}, 1)
+	p.Try(channels.Choice{Channel: &channels.Channel{Member: channels.Member{Config: &channels.Config{Name: "bank"}}}}, "", 1)
 	return p
 }
 

@@ -37,7 +37,7 @@ const (
 )
 
 // MaxAttempts is how many channels one payment may try.
-const MaxAttempts = 3
+const MaxAttempts = 4
 
 // A Payment is one try at paying an order. An order has at most one that is live or paid.
 type Payment struct {
@@ -72,6 +72,8 @@ type Payment struct {
 // An Attempt is a payment at one channel. It is saved before the channel is called.
 type Attempt struct {
 	Channel   string           `json:"channel"`
+	Chosen    string           `json:"chosen"`            // Why this channel.
+	CapDay    string           `json:"cap_day,omitempty"` // The day whose cap it counts against, if its channel has one.
 	Fee       int64            `json:"fee,omitzero"`
 	Outcome   channels.Outcome `json:"outcome"`
 	ChannelID string           `json:"channel_id,omitempty"`
@@ -105,10 +107,18 @@ func (p *Payment) Tried() (names []string) {
 }
 
 // Try adds an attempt. If its sender is not heard from in time, the payment falls due for a query.
-func (p *Payment) Try(channel *channels.Config, now clock.Time) {
-	p.Attempts = append(slices.Clip(p.Attempts), Attempt{Channel: channel.Name, Fee: channel.Fee.On(p.Amount, p.Currency), Outcome: channels.Unknown})
-	p.Status, p.DueAt = Processing, now.Add(channel.Timeouts.Pay+Margin)
+func (p *Payment) Try(choice channels.Choice, capDay string, now clock.Time) {
+	p.Attempts = append(slices.Clip(p.Attempts), Attempt{
+		Channel: choice.Name, Chosen: choice.Why, CapDay: capDay, Fee: choice.Fee.On(p.Amount, p.Currency), Outcome: channels.Unknown,
+	})
+	p.Status, p.DueAt = Processing, now.Add(choice.LongestSend()+Margin)
 	p.touch(now)
+}
+
+// MayHaveCharged reports whether there is an nth attempt that has taken money, or may yet.
+func (p *Payment) MayHaveCharged(n int) bool {
+	return n >= 1 && n <= len(p.Attempts) &&
+		slices.Contains([]channels.Outcome{channels.Unknown, channels.Pending, channels.Succeeded}, p.Attempts[n-1].Outcome)
 }
 
 // PayFromWallet makes a new payment succeed with the user's own money.
@@ -178,9 +188,9 @@ type Follow struct {
 func (f *Follow) Due(now clock.Time) bool { return f.DueAt != 0 && f.DueAt <= now }
 
 // Claim takes the next poll for one worker, for as long as its calls can last.
-func (f *Follow) Claim(timeouts channels.Timeouts, now clock.Time) {
+func (f *Follow) Claim(longest time.Duration, now clock.Time) {
 	f.Polls++
-	f.DueAt = now.Add(timeouts.Query + timeouts.Pay + Margin)
+	f.DueAt = now.Add(longest + Margin)
 }
 
 // Postpone puts a poll off for lack of a place, so that those behind it are reached.

@@ -187,7 +187,7 @@ func (tx *Tx) want(c *Command) {
 
 func (tx *Tx) apply(c *Command) (err error) {
 	for _, number := range c.Partitions {
-		if p := tx.locked[number]; p == nil || p.is.Owner != tx.store.cell && !c.unowned {
+		if p := tx.locked[number]; p == nil || p.is.Owner != tx.store.cell && !c.unowned && number != Local {
 			return fmt.Errorf("%w %d", ErrNotOwner, number)
 		}
 	}

@@ -33,7 +33,7 @@ const (
 
 // Partitions returns all the partitions' rows, in order.
 func (r *Reader) Partitions() ([]*Partition, error) {
-	return list(r, partitionTable, "partition >= 0 ORDER BY partition")
+	return list(r, partitionTable, "partition < $1 ORDER BY partition", Local)
 }
 
 // RestoredAt returns when the database was last restored from a backup, or 0.
@@ -97,6 +97,12 @@ func (r *Reader) Hold(merchant, user, name string) (*ledger.Hold, error) {
 // Wallet returns a wallet, or nil if it has never been used.
 func (r *Reader) Wallet(merchant, user string) (*ledger.Wallet, error) {
 	return one(r, walletTable, "merchant = $1 AND user_id = $2", merchant, user)
+}
+
+// Usage returns how much of a day's cap this cell has used.
+func (r *Reader) Usage(channel, currency, day string) (int64, error) {
+	usage, err := one(r, usageTable, "channel = $1 AND currency = $2 AND day = $3", channel, currency, day)
+	return cmp.Or(usage, new(Usage)).Amount, err
 }
 
 // Statement returns a wallet's entries, newest first, from the one at a position in the journal.

@@ -4,6 +4,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
+	"tollgate/router"
 )
 
 // A Partition is one whole set of books, and the row that is locked to write them.
@@ -12,6 +13,15 @@ type Partition struct {
 	Owner  string // The cell that may write it; empty until one is given it.
 	Epoch  int64  // Rises with each change of owner.
 	Seq    int64  // Of its latest journal record.
+}
+
+// Local is one more partition, which every cell has for what is its own. It has no journal, and never moves.
+const Local = router.Home + 1
+
+// A Usage is how much of a channel's daily cap this cell has used. Local's lock guards it.
+type Usage struct {
+	Channel, Currency, Day string
+	Amount                 int64
 }
 
 // A Record is one line of a partition's journal.

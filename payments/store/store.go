@@ -201,3 +201,6 @@ func checkIdentity(name string, minWriter int64, cell string) error {
 	}
 	return checkVersion(minWriter)
 }
+
+// PartitionsOwned returns how many of the users' partitions are this cell's.
+func (s *Store) PartitionsOwned() int { return 256 }

@@ -28,6 +28,10 @@ var sliceTable = newTable("accounts", "slice", "partition account currency", "ba
 	return []any{&s.Key, &s.Partition, (*string)(&s.Account), &s.Currency, &s.Balance}
 })
 
+var usageTable = newTable("cap_usage", "channel currency day", "", "amount", func(u *Usage) []any {
+	return []any{&u.Channel, &u.Currency, &u.Day, &u.Amount}
+})
+
 var walletTable = newTable("wallets", "merchant user_id", "partition", "state balances last_entry", func(w *ledger.Wallet) []any {
 	return []any{&w.Merchant, &w.User, &w.Partition, (*string)(&w.State), &w.Balances, &w.LastEntry}
 })

@@ -22,6 +22,7 @@ type Tx struct {
 	Transfers  Rows[ledger.Transfer]
 	Exchanges  Rows[Exchange]
 	Deliveries Rows[Delivery]
+	Usage      Rows[Usage]
 	journal    Rows[Record]
 	orders     Rows[order]
 
@@ -49,6 +50,7 @@ func newTx(s *Store, size int) *Tx {
 	attach(tx, &tx.Transfers, transferTable)
 	attach(tx, &tx.Exchanges, exchangeTable)
 	attach(tx, &tx.Deliveries, deliveryTable)
+	attach(tx, &tx.Usage, usageTable)
 	attach(tx, &tx.journal, journalTable)
 	attach(tx, &tx.orders, orderTable)
 	return tx
@@ -131,9 +133,15 @@ func (tx *Tx) rewind(mark int) {
 	tx.undo = tx.undo[:mark]
 }
 
+// Names reports whether the command has named a partition, and so may write to it.
+func (tx *Tx) Names(partition int) bool { return slices.Contains(tx.command.Partitions, partition) }
+
+// PartitionsOwned is Store.PartitionsOwned.
+func (tx *Tx) PartitionsOwned() int { return tx.store.PartitionsOwned() }
+
 // change returns a partition's row, to be changed.
 func (tx *Tx) change(partition int) *Partition {
-	if !slices.Contains(tx.command.Partitions, partition) {
+	if !tx.Names(partition) {
 		panic(fmt.Sprintf("BUG: a command wrote to partition %d without naming it", partition))
 	}
 	p := tx.locked[partition]

@@ -17,7 +17,7 @@ CREATE TABLE partitions (
     epoch     BIGINT NOT NULL,
     seq       BIGINT NOT NULL -- Of its latest journal record.
 ) {busy};
-WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 256)
+WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 257)
 INSERT INTO partitions SELECT n, '', 0, 0 FROM numbers;
 
 -- The append-only history: each event, ledger entry and operator's action.
@@ -56,6 +56,15 @@ CREATE TABLE accounts (
     account   {text} NOT NULL,
     currency  {text} NOT NULL,
     balance   BIGINT NOT NULL
+) {keyed} {busy};
+
+-- This cell's use of each channel's daily cap.
+CREATE TABLE cap_usage (
+    channel  {text} NOT NULL,
+    currency {text} NOT NULL,
+    day      {text} NOT NULL,
+    amount   BIGINT NOT NULL,
+    PRIMARY KEY (channel, currency, day)
 ) {keyed} {busy};
 
 CREATE TABLE wallets (
