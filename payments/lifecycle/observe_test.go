@@ -74,7 +74,7 @@ func TestNewsThatFitsNothingMovesNothing(t *testing.T) {
 func TestPollsBackOff(t *testing.T) {
 	p, now := newPayment(), clock.Time(1)
 	for _, seconds := range []clock.Time{2, 4, 8, 16, 32, 64, 128, 256, 256} {
-		p.Claim(channels.Timeouts{}, now)
+		p.Claim(0, now)
 		p.Observe(1, word(lifecycle.FromQuery, channels.Unknown, ""), now)
 		if p.DueAt-now != seconds*1000 {
 			t.Fatalf("poll %d: the next is in %d ms, want %d s", p.Polls, p.DueAt-now, seconds)
