@@ -16,6 +16,7 @@ require (
 	github.com/pressly/goose/v3 v3.30.2
 	github.com/sony/gobreaker/v2 v2.4.0
 	github.com/standard-webhooks/standard-webhooks/libraries v1.4.2
+	github.com/stripe/stripe-go/v85 v85.2.0
 	github.com/valyala/fasthttp v1.81.0
 	go.yaml.in/yaml/v4 v4.0.0
 	golang.org/x/sync v0.25.0

@@ -1,4 +1,4 @@
-// Package generic speaks Tollgate's own JSON-over-HTTP channel protocol, which docs/channels.md defines.
+// Package generic speaks Tollgate's own JSON-over-HTTP channel protocol, which docs/adapters.md defines.
 // A small service in front of any provider can implement it.
 package generic
 
@@ -24,10 +24,7 @@ import (
 	"tollgate/internal/outbound"
 )
 
-const (
-	headerSignature = "Channel-Signature"
-	clockTolerance  = 5 * time.Minute
-)
+const headerSignature = "Channel-Signature"
 
 // Config is a channel's generic section.
 type Config struct {
@@ -37,8 +34,8 @@ type Config struct {
 	conf.Trust `yaml:",inline"`
 }
 
-// Check validates the section.
-func (c *Config) Check(at conf.Place) {
+// Check validates the section. The protocol takes any currency, and has no defaults to give its channel.
+func (c *Config) Check(at conf.Place, _ *channels.Config) {
 	outbound.CheckURL(at.At("url"), c.URL)
 	c.Secret.Check(at.At("secret"))
 	c.Trust.Check(at)
@@ -49,11 +46,12 @@ type Adapter struct {
 	url    string
 	secret []byte
 	client *outbound.Client
+	now    func() time.Time
 }
 
 // New returns the adapter for a checked config.
-func New(config *Config) *Adapter {
-	return &Adapter{strings.TrimSuffix(config.URL, "/"), []byte(config.Secret), outbound.New(&config.Trust)}
+func New(config *Config, now func() time.Time) *Adapter {
+	return &Adapter{strings.TrimSuffix(config.URL, "/"), []byte(config.Secret), outbound.New(&config.Trust), now}
 }
 
 type payRequest struct {
@@ -116,40 +114,30 @@ func (a *Adapter) QueryRefund(ctx context.Context, r *channels.Refund) channels.
 }
 
 func (a *Adapter) call(ctx context.Context, method, path string, payload any, reference string, trace channels.Trace) channels.Observation {
-	sent, status, received, err := a.send(ctx, method, path, payload, trace)
-	seen := channels.Observation{Outcome: channels.Unknown}
-	switch said := read(received); {
-	case errors.Is(err, outbound.ErrNotSent):
-		seen.Outcome, seen.Reason = channels.NotSent, "unreachable"
-	case errors.Is(err, context.DeadlineExceeded):
-		seen.Reason = "timeout"
+	sent, answer, err := a.send(ctx, method, path, payload, trace)
+	seen := read(answer.Body)
+	switch {
 	case err != nil:
-		seen.Reason = "connection_lost"
+		seen = channels.Silence(err)
+		answer.Body = seen.Received
 	// A refusal must be the channel's own word: a bare 4xx may come from a proxy that had already passed the call on.
-	case said.Outcome == channels.Refused && status/100 == 4:
-		seen = said
-	case said.Outcome != channels.Refused && status/100 == 2 && said.Reference == reference:
-		seen = said
+	case seen.Outcome == channels.Refused && answer.Status/100 == 4:
+	case seen.Outcome != channels.Refused && answer.Status/100 == 2 && seen.Reference == reference:
 	default:
-		seen.Reason = "unusable_answer_" + strconv.Itoa(status)
+		seen = channels.Observation{Outcome: channels.Unknown, Reason: channels.Unusable(answer.Status)}
 	}
-	if err != nil {
-		received = []byte(err.Error())
-	}
-	seen.Reference, seen.Sent, seen.Received = reference, sent, received
+	seen.Reference, seen.Sent, seen.Received = reference, sent, answer.Body
 	return seen
 }
 
-func (a *Adapter) send(ctx context.Context, method, path string, payload any, trace channels.Trace) (sent []byte, status int, received []byte, err error) {
+func (a *Adapter) send(ctx context.Context, method, path string, payload any, trace channels.Trace) (sent []byte, answer outbound.Answer, err error) {
 	if payload != nil {
 		sent, err = json.Marshal(payload, json.Deterministic(true))
 	}
-	request, badURL := http.NewRequestWithContext(ctx, method, a.url+path, bytes.NewReader(sent))
+	request, badURL := a.signed(ctx, method, path, sent)
 	if err != nil || badURL != nil {
-		return nil, 0, nil, errors.Join(outbound.ErrNotSent, err, badURL)
+		return nil, answer, errors.Join(outbound.ErrNotSent, err, badURL)
 	}
-	stamp := strconv.FormatInt(time.Now().Unix(), 10)
-	request.Header.Set(headerSignature, "t="+stamp+",v1="+hex.EncodeToString(a.mac(stamp, method+" "+request.URL.RequestURI(), sent)))
 	request.Header.Set("Content-Type", "application/json")
 	if trace.RequestID != "" {
 		request.Header.Set("X-Request-Id", trace.RequestID)
@@ -157,8 +145,18 @@ func (a *Adapter) send(ctx context.Context, method, path string, payload any, tr
 	if trace.Traceparent != "" {
 		request.Header.Set("Traceparent", trace.Traceparent)
 	}
-	answer, err := a.client.Send(request)
-	return sent, answer.Status, answer.Body, err
+	answer, err = a.client.Send(request)
+	return sent, answer, err
+}
+
+func (a *Adapter) signed(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, a.url+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	stamp := strconv.FormatInt(a.now().Unix(), 10)
+	request.Header.Set(headerSignature, "t="+stamp+",v1="+hex.EncodeToString(a.mac(stamp, method+" "+request.URL.RequestURI(), body)))
+	return request, nil
 }
 
 func (a *Adapter) mac(stamp, subject string, body []byte) []byte {
@@ -177,6 +175,7 @@ func read(body []byte) channels.Observation {
 		Amount    int64            `json:"amount"`
 		Currency  string           `json:"currency"`
 		Reason    string           `json:"reason"`
+		Faulty    bool             `json:"faulty"`
 		Action    *channels.Action `json:"action"`
 	}
 	if json.Unmarshal(body, &state) == nil {
@@ -185,8 +184,12 @@ func read(body []byte) channels.Observation {
 			return channels.Observation{
 				Outcome: state.Status, Reference: state.Reference, ChannelID: state.ID,
 				Amount: state.Amount, Currency: state.Currency, Reason: state.Reason, Action: state.Action,
+				Faulty: state.Faulty && state.Status == channels.Declined,
 			}
 		default:
+			if state.Reference == "" {
+				return channels.Observation{Outcome: channels.Unrelated}
+			}
 		}
 	}
 	return channels.Observation{Outcome: channels.Unknown, Reason: "unreadable"}
@@ -199,8 +202,8 @@ func (a *Adapter) Callback(header http.Header, body []byte, now clock.Time) (cha
 	if !hmac.Equal(claimed, a.mac(stamp, "callback", body)) {
 		return channels.Observation{}, channels.Receipt{}, fmt.Errorf("%s is missing or wrong", headerSignature)
 	}
-	if seconds, _ := strconv.ParseInt(stamp, 10, 64); now.Std().Sub(time.Unix(seconds, 0)).Abs() > clockTolerance {
-		return channels.Observation{}, channels.Receipt{}, fmt.Errorf("%s was not made within %v of now", headerSignature, clockTolerance)
+	if err := channels.CheckFresh(stamp, now.Std()); err != nil {
+		return channels.Observation{}, channels.Receipt{}, err
 	}
 	seen := read(body)
 	seen.Received = body
@@ -208,6 +211,15 @@ func (a *Adapter) Callback(header http.Header, body []byte, now clock.Time) (cha
 }
 
 // Statement implements channels.Adapter.
-func (a *Adapter) Statement(context.Context, time.Time, io.Writer) error {
-	return channels.ErrNoStatementYet
+func (a *Adapter) Statement(ctx context.Context, day time.Time, to io.Writer) error {
+	request, err := a.signed(ctx, http.MethodGet, "/statements/"+day.Format(time.DateOnly), nil)
+	if err != nil {
+		return err
+	}
+	body, err := channels.OpenStatement(a.client, request)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return channels.CopyStatement(to, body)
 }

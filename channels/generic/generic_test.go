@@ -50,7 +50,7 @@ func want(t *testing.T, seen channels.Observation, outcome channels.Outcome) {
 }
 
 func adapter(url string, secret conf.Secret) *generic.Adapter {
-	return generic.New(&generic.Config{URL: url, Secret: secret})
+	return generic.New(&generic.Config{URL: url, Secret: secret}, time.Now)
 }
 
 type simulator struct {

@@ -1,6 +1,8 @@
 package app
 
 import (
+	"time"
+
 	"tollgate/channels"
 	"tollgate/channels/generic"
 	"tollgate/internal/conf"
@@ -23,7 +25,7 @@ func (c *Config) checkChannels(root conf.Place) {
 	for i := range c.Channels {
 		channel, at := &c.Channels[i], root.At("channels", i)
 		channel.Check(at, names, merchants)
-		channel.Generic.Check(at.At("generic"))
+		channel.Generic.Check(at.At("generic"), &channel.Config)
 		configs = append(configs, &channel.Config)
 	}
 	c.Routing.Check(root.At("routing"), configs, merchants)
@@ -32,7 +34,7 @@ func (c *Config) checkChannels(root conf.Place) {
 // members returns the channels with new adapters.
 func (c *Config) members() (members []channels.Member) {
 	for i := range c.Channels {
-		members = append(members, channels.Member{Config: &c.Channels[i].Config, Adapter: generic.New(&c.Channels[i].Generic)})
+		members = append(members, channels.Member{Config: &c.Channels[i].Config, Adapter: generic.New(&c.Channels[i].Generic, time.Now)})
 	}
 	return members
 }
