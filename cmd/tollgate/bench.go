@@ -13,10 +13,11 @@ import (
 )
 
 type benchCommand struct {
-	Load   loadCommand   `cmd:"" help:"Send signed payments to a gateway, and report rate and latency."`
-	Stub   stubCommand   `cmd:"" help:"Answer 200 on every instance address in a config."`
-	Edge   edgeCommand   `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
-	Ledger ledgerCommand `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
+	Load    loadCommand    `cmd:"" help:"Send signed payments to a gateway, and report rate and latency."`
+	Stub    stubCommand    `cmd:"" help:"Answer 200 on every instance address in a config."`
+	Edge    edgeCommand    `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
+	Routing routingCommand `cmd:"" help:"Count the payments that the scorer loses in simulated incidents, beside three usual routers."`
+	Ledger  ledgerCommand  `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
 }
 
 type loadCommand struct {
