@@ -48,18 +48,20 @@ func (p *play) newBaseline(name string) router {
 func (g *guarded) tick() {}
 
 func (g *guarded) attempt(need *channels.Need, send func(int) channels.Verdict) int {
-	var open, recovering []int
+	var open, lastResorts []int
 	for i, b := range g.breakers {
 		switch share := b.Share(); {
 		case share == 0 || slices.Contains(need.Tried, g.channels[i].Name):
+		case len(need.Tried) == 0 && g.nearlyFull(i):
+			lastResorts = append(lastResorts, i)
 		case share == 1 || g.random.Float64() < share:
 			open = append(open, i)
 		default:
-			recovering = append(recovering, i)
+			lastResorts = append(lastResorts, i)
 		}
 	}
 	if len(open) == 0 {
-		if open = recovering; len(open) == 0 {
+		if open = lastResorts; len(open) == 0 {
 			return -1
 		}
 	}
@@ -77,6 +79,12 @@ func (g *guarded) attempt(need *channels.Need, send func(int) channels.Verdict) 
 		return breaker.Healthy
 	})
 	return channel
+}
+
+// nearlyFull keeps a channel's last tokens for payments that others have turned away, as the pool does.
+func (g *guarded) nearlyFull(channel int) bool {
+	limit := g.channels[channel].Limits.Rate
+	return limit.Limited() && g.gates[channel].Load().Headroom < max(0.05, 1/float64(limit.Burst))
 }
 
 func failed(v channels.Verdict) bool { return v == channels.Lost || v == channels.TurnedAway }
