@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"tollgate/breaker"
 	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 )
@@ -31,8 +32,24 @@ type Choice struct {
 // A candidate is a channel that could take a payment now.
 type candidate struct {
 	*Channel
+	*estimate
+	fee      float64 // As a share of the amount.
 	headroom float64 // The free share, 0 to 1, of whichever of its limits is nearest.
+	full     bool    // A charge might have to wait or spill.
+	share    float64 // Of its usual traffic, as its breaker allows.
 	split    *Split  // Set if the user is in its share.
+}
+
+// fullBelow leaves room for the charges that have chosen a channel and not yet reached it.
+const fullBelow = 0.05
+
+func (c *Channel) asCandidate(need *Need) candidate {
+	load, limit := c.load.Load(), c.Limits.Rate
+	found := candidate{Channel: c, estimate: c.health.estimate.Load(), headroom: load.Headroom, share: c.breaker.Share()}
+	found.fee = float64(c.Fee.On(need.Amount, need.Currency)) / float64(max(1, need.Amount))
+	found.full = load.Headroom < fullBelow || limit.Limited() && load.Headroom*float64(limit.Burst) < 1 ||
+		found.share < 1 && load.Inside >= c.Breaker.Probes && c.breaker.State() == breaker.HalfOpen
+	return found
 }
 
 const breakerIsOpen = "is failing"
@@ -91,7 +108,8 @@ func (c *Channel) consider(routing *Routing, need *Need, now time.Time) (found c
 		return found, "is drained"
 	}
 
-	found = candidate{c, c.load.Load().Headroom, split}
+	found = c.asCandidate(need)
+	found.split = split
 	if c.DailyCap[need.Currency] > 0 {
 		left, whole := need.CapLeft(c)
 		if left < need.Amount {
@@ -99,7 +117,7 @@ func (c *Channel) consider(routing *Routing, need *Need, now time.Time) (found c
 		}
 		found.headroom = min(found.headroom, float64(left)/float64(whole))
 	}
-	if c.breaker.Share() == 0 {
+	if found.share == 0 {
 		return found, breakerIsOpen
 	}
 	return found, ""

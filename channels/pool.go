@@ -51,7 +51,7 @@ type Channel struct {
 	breaker *breaker.Breaker
 	gate    *limiter.Gate
 	health  *health
-	load    *atomic.Pointer[limiter.Load] // The gate's, as of the last tick.
+	load    *atomic.Pointer[limiter.Load] // The gate's, for reading without its lock.
 }
 
 // A Drain keeps new payments from a channel until it expires.
@@ -80,7 +80,7 @@ func (p *Pool) Apply(members []Member, routing *Routing) {
 			c.breaker = breaker.New(member.Breaker, p.now, func(to breaker.State) { p.log.Warn("breaker is "+to.String(), "channel", member.Name) })
 		}
 		c.gate.SetLimits(member.Limits.GateLimits)
-		c.load.Store(new(c.gate.Load()))
+		c.publishLoad()
 		s.channels = append(s.channels, c)
 	}
 	p.snapshot.Store(s)
@@ -108,13 +108,15 @@ func (p *Pool) Run(ctx context.Context) {
 	}
 }
 
-// Tick publishes what Choose reads and no call's end would show: calls that hang, and evidence growing old.
+// Tick publishes what Choose reads: what charges have shown, those that hang, and evidence growing old.
 func (p *Pool) Tick() {
 	for _, c := range p.All() {
-		c.load.Store(new(c.gate.Load()))
+		c.publishLoad()
 		c.health.tick(p.now())
 	}
 }
+
+func (c *Channel) publishLoad() { c.load.Store(new(c.gate.Load())) }
 
 func (c *Channel) drain(now time.Time) *Drain {
 	if drain := (*c.pool.drains.Load())[c.Name]; clock.At(now) < drain.Until {

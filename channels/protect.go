@@ -24,10 +24,11 @@ var ErrBreakerOpen = errors.New("the channel's breaker is open")
 // Charge sends a new charge within the channel's limits and its breaker, and learns from the result.
 // With an error, which is ErrBreakerOpen or the limiter's, send has not been called.
 func (c *Channel) Charge(need *Need, send func() Verdict) error {
-	if err := c.gate.Enter(c.Limits.waitFor(need.Method)); err != nil {
-		c.load.Store(new(c.gate.Load())) // So that the next payment goes elsewhere without waiting.
+	err := c.gate.Enter(c.Limits.waitFor(need.Method))
+	if c.publishLoad(); err != nil { // At once, since a burst can fill a channel between ticks.
 		return err
 	}
+	defer c.publishLoad()
 	defer c.gate.Leave()
 	if !c.breaker.Do(func() breaker.Result { return c.watch(need, send) }) {
 		return ErrBreakerOpen
@@ -36,11 +37,11 @@ func (c *Channel) Charge(need *Need, send func() Verdict) error {
 }
 
 func (c *Channel) watch(need *Need, send func() Verdict) breaker.Result {
-	call, verdict := c.health.begin(c.pool.now()), Excused
-	defer func() { c.health.end(call, verdict, c.pool.now()) }()
+	cohort, began, verdict := c.health.begin(), c.pool.now(), Excused
+	defer func() { c.health.end(cohort, verdict, c.pool.now().Sub(began)) }()
 	switch verdict = send(); verdict {
 	case Took:
-		c.pool.habits.note(need, c.Name)
+		c.pool.habits.of(need).note(c.Name)
 		return breaker.Healthy
 	case PayerDeclined:
 		return breaker.Healthy

@@ -1,31 +1,49 @@
 package channels
 
 import (
-	"fmt"
+	"math"
 	"time"
 )
 
-// pick chooses among one or more candidates.
-func (p *Pool) pick(candidates []candidate, need *Need, weights Parts, now time.Time) Choice {
-	best, most := 0, -1.0
-	for i, c := range candidates {
-		if c.split != nil {
-			return Choice{c.Channel, "split " + c.split.Share.String()}
-		}
-		if score := p.score(candidates, i, need, weights, now).Sum(); score > most {
-			best, most = i, score
-		}
-	}
-	return Choice{candidates[best].Channel, fmt.Sprintf("score %.0f", most)}
+// Success, latency and fee earn their whole weight for the best of the rivals, and half as much for each step behind it.
+// The steps are fixed, so that a trifling difference stays trifling even when it is the only one.
+const (
+	successStep = 0.01 // Of charges.
+	latencyStep = 500 * time.Millisecond
+	feeStep     = 0.01 // Of the amount.
+)
+
+// A par is the best of each measure among rivals.
+type par struct {
+	failure, fee float64
+	latency      time.Duration
 }
 
-// score returns the points of one candidate beside the others, out of 100.
-func (p *Pool) score(candidates []candidate, i int, need *Need, weights Parts, _ time.Time) Parts {
-	c := candidates[i]
-	parts := Parts{Success: weights.Success * c.health.estimate.Load().success, Headroom: weights.Headroom * c.headroom}
-	parts.Fee = weights.Fee * (1 - float64(c.Fee.On(need.Amount, need.Currency))/float64(need.Amount))
-	if p.habits.lastGood(need, c.Name) {
-		parts.Affinity = weights.Affinity
+func parOf(rivals []candidate) par {
+	best := par{1, math.Inf(1), math.MaxInt64}
+	for i := range rivals {
+		c := &rivals[i]
+		best.failure, best.fee = min(best.failure, c.failure), min(best.fee, c.fee)
+		if c.latency > 0 { // One that has never answered neither sets the pace nor falls behind it.
+			best.latency = min(best.latency, c.latency)
+		}
+	}
+	return best
+}
+
+// score returns a candidate's points, out of 100.
+func (c *candidate) score(best par, weights Parts, usual habit) Parts {
+	points := func(weight, stepsBehind float64) float64 {
+		return 100 * weight / weights.Sum() * math.Exp2(-max(0, stepsBehind))
+	}
+	parts := Parts{
+		Success:  points(weights.Success, (c.failure-best.failure)/successStep),
+		Latency:  points(weights.Latency, float64(c.latency-best.latency)/float64(latencyStep)),
+		Fee:      points(weights.Fee, (c.fee-best.fee)/feeStep),
+		Headroom: points(weights.Headroom*c.headroom, 0),
+	}
+	if usual.is(c.Name) {
+		parts.Affinity = points(weights.Affinity, 0)
 	}
 	return parts
 }

@@ -31,15 +31,15 @@ func (p *Pool) Standings() (standings []Standing) {
 	s, now := p.snapshot.Load(), p.now()
 	for _, c := range s.channels {
 		need := &Need{Method: c.Methods[0], Currency: c.Currencies[0], Amount: 10_000}
-		rivals := []candidate{{Channel: c, headroom: c.load.Load().Headroom}}
+		rivals := []candidate{c.asCandidate(need)}
 		for _, other := range s.channels {
 			if other != c && slices.Contains(other.Methods, need.Method) && slices.Contains(other.Currencies, need.Currency) {
-				rivals = append(rivals, candidate{Channel: other, headroom: other.load.Load().Headroom})
+				rivals = append(rivals, other.asCandidate(need))
 			}
 		}
-		parts, e := p.score(rivals, 0, need, s.routing.weightsAt(now), now), c.health.estimate.Load()
+		parts, e := rivals[0].score(parOf(rivals), s.routing.weightsAt(now), habit{}), rivals[0].estimate
 		standings = append(standings, Standing{
-			c.Name, parts.Sum(), parts, e.success, e.latency.Milliseconds(), c.breaker.State().String(),
+			c.Name, parts.Sum(), parts, 1 - e.failure, e.latency.Milliseconds(), c.breaker.State().String(),
 			clock.Within(c.Maintenance, now, c.Zone), c.drain(now), c.gate.Load(),
 		})
 	}
