@@ -1,182 +1,251 @@
 package sim
 
 import (
-	"fmt"
-	"html"
-	"net/http"
+	"cmp"
+	"math"
+	"regexp"
+	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/valyala/fasthttp"
+	"tollgate/internal/money"
 )
 
+// The scenarios, which docs/simulator.md describes. Some are also what a channel's Faults do to a call.
 const (
-	succeeded = "succeeded"
-	declined  = "declined"
-	pending   = "pending"
-	closed    = "closed"
+	decline   = "decline"
+	fault     = "fault"
+	action    = "action"
+	paid      = "paid"
+	late      = "late"
+	refuse    = "refuse"
+	rateLimit = "rate_limit"
+	hang      = "hang"
+	slow      = "slow"
+	timeout   = "timeout"
+	charge500 = "charge_500"
+	charge502 = "charge_502"
+	garbage   = "garbage"
+
+	duplicateCallback = "duplicate_callback"
+	reorderedCallback = "reordered_callback"
+	lostCallback      = "lost_callback"
+	earlyCallback     = "early_callback"
+
+	refundDecline   = "refund_decline"
+	refundPending   = "refund_pending"
+	refundTimeout   = "refund_timeout"
+	refundFailsLate = "refund_fails_late"
 )
 
-// state is an item as it is sent, in answers and callbacks.
-type state struct {
-	Reference string            `json:"reference,omitempty"`
-	ID        string            `json:"id,omitempty"`
-	Status    string            `json:"status"`
-	Amount    int64             `json:"amount,omitzero"`
-	Currency  string            `json:"currency,omitempty"`
-	Reason    string            `json:"reason,omitempty"`
-	Action    map[string]string `json:"action,omitempty"`
+const slowBy = 2 * time.Second
+
+var scenarioInText = regexp.MustCompile(`simulate:([\w:-]+)`)
+
+// scenario picks a payment's scenario from its metadata, or else its description. NAME:CHANNEL is for one channel only.
+func (c *call) scenario(named, description string) string {
+	if named == "" && strings.Contains(description, "simulate:") {
+		if match := scenarioInText.FindStringSubmatch(description); match != nil {
+			named = match[1]
+		}
+	}
+	name, channel, limited := strings.Cut(named, ":")
+	if limited && channel != c.channel {
+		return ""
+	}
+	return name
 }
 
-func stateOf(item Item, host string) state {
-	s := state{Reference: item.Reference, Status: item.Status, Amount: item.Amount, Currency: item.Currency}
-	if item.Amount > 0 {
-		s.ID = "sim_" + item.Reference
+// turnedAway returns the error of a call whose mishap stops it before it does anything.
+func (c *call) turnedAway() error {
+	switch c.mishap {
+	case hang:
+		return errIgnored
+	case refuse:
+		return errRefused
+	case rateLimit:
+		return errRateLimited
 	}
-	if item.Status == declined {
-		s.Reason = "declined_by_bank"
-	}
-	if item.Status == pending && item.Refunds == "" {
-		s.Action = map[string]string{"type": "redirect", "url": "http://" + host + "/" + item.Channel + "/payer/" + item.Reference}
-	}
-	return s
+	return nil
 }
 
-type request struct {
-	Reference        string            `json:"reference"`
-	PaymentReference string            `json:"payment_reference"`
-	OrderNo          string            `json:"order_no"`
-	Amount           int64             `json:"amount"`
-	Currency         string            `json:"currency"`
-	ExpiresAt        time.Time         `json:"expires_at"`
-	Metadata         map[string]string `json:"metadata"`
-	CallbackURL      string            `json:"callback_url"`
-}
+func (c *call) account() account { return account{c.channel, c.protocol} }
 
-// begin reads a pay or refund call. If the call is bad, or repeats an earlier one, it is answered already.
-func (s *Server) begin(ctx *fasthttp.RequestCtx, channel string) (r request, a answer, answered bool) {
-	if json.Unmarshal(ctx.PostBody(), &r) != nil || r.Reference == "" || r.Amount <= 0 {
-		return r, answer{refusal: "bad_request"}, true
-	}
-	if item, known := s.books.find(channel, r.Reference); known {
+func (c *call) find(key string) (Item, bool) { return c.books.find(c.account(), key) }
+
+// resent finds what an earlier send created, and counts this one.
+func (c *call) resent(key string) (Item, bool) {
+	item, known := c.find(key)
+	if known {
 		item.Sends++
-		return r, answer{item: item, err: s.books.save(item)}, true
+		c.books.put(item)
 	}
-	return r, answer{item: Item{
-		Channel: channel, Reference: r.Reference, Refunds: r.PaymentReference, Status: succeeded,
-		Amount: r.Amount, Currency: r.Currency, OrderNo: r.OrderNo, Sends: 1, Scenario: r.Metadata["simulate"], CallbackURL: r.CallbackURL,
-		RequestID: string(ctx.Request.Header.Peek("X-Request-Id")), Traceparent: string(ctx.Request.Header.Peek("Traceparent")),
-	}}, false
+	return item, known
 }
 
-func (s *Server) pay(ctx *fasthttp.RequestCtx, channel string) answer {
-	r, a, answered := s.begin(ctx, channel)
-	if answered {
-		return a
+// draft begins a charge or a refund, which is not in the books yet.
+func (c *call) draft(reference string, amount int64, currency string) Item {
+	return Item{
+		Channel: c.channel, Protocol: c.protocol, Reference: reference, Status: pending, Amount: amount, Currency: currency,
+		Sends: 1, CreatedAt: c.now().UnixMilli(), RequestID: c.header("X-Request-Id"), Traceparent: c.header("Traceparent"),
 	}
-	a.item.ExpiresAt = r.ExpiresAt.UnixMilli()
-	switch scenario := a.item.Scenario; {
-	case scenario == "refuse" || scenario == "refuse:"+channel:
-		return answer{refusal: "not_accepting"}
-	case s.expired(a.item):
-		a.item.Status = closed
-	case scenario == "decline":
-		a.item.Status = declined
-	case scenario == "action" || scenario == "late":
-		a.item.Status = pending
-	case scenario == "timeout":
-		a.silent = true
-	}
-	if a.err = s.books.save(a.item); a.err == nil && a.item.Scenario == "duplicate_callback" {
-		s.callBackAfter(0, a.item)
-		s.callBackAfter(0, a.item)
-	}
-	return a
 }
 
-func (s *Server) expired(item Item) bool { return s.now().UnixMilli() >= item.ExpiresAt }
-
-func (s *Server) query(channel, reference string) answer {
-	item, _ := s.books.find(channel, reference)
-	if item.Status == pending && item.Refunds != "" { // A pending refund ends the first time that it is asked after.
-		item.Status = succeeded
-		return answer{item: item, err: s.books.save(item)}
-	}
-	return answer{item: item}
-}
-
-// close leaves a mark even for a charge that it has never seen, so that one still on its way takes no money.
-func (s *Server) close(channel, reference string) answer {
-	item, known := s.books.find(channel, reference)
-	if known && item.Status != pending {
-		return answer{item: item}
-	}
-	item.Status = closed
-	a := answer{item: item}
-	if item.Scenario == "late" {
-		item.Status = succeeded
-	}
-	if a.err = s.books.save(item); a.err == nil && item.Status == succeeded {
-		s.callBackAfter(lateBy, item)
-	}
-	return a
-}
-
-func (s *Server) refund(ctx *fasthttp.RequestCtx, channel string) answer {
-	r, a, answered := s.begin(ctx, channel)
-	if answered {
-		return a
-	}
-	charge, _ := s.books.find(channel, r.PaymentReference)
-	scenario := charge.Scenario
-	if charge.Status != succeeded || charge.Currency != r.Currency || r.Amount > charge.Amount-charge.Refunded {
-		scenario = "refund_decline"
-	}
+// charge books an attempt to pay. It returns the state that the answer gives, which the books may be ahead of.
+func (c *call) charge(item Item) (told Item, err error) {
+	scenario, hosted := item.Scenario, item.details().Hosted
 	switch scenario {
-	case "refund_decline":
-		a.item.Status = declined
-		a.err = s.books.save(a.item)
-		return a
-	case "refund_pending":
-		a.item.Status = pending
-	case "refund_timeout":
-		a.silent = true
-	case "refund_fails_late": // Only the first refund, so that it can be tried again.
-		charge.Scenario = ""
-		failed := a.item
-		failed.Status = declined
-		if a.err = s.books.save(failed, charge); a.err == nil {
-			s.callBackAfter(lateBy, failed)
-		}
-		return a
+	case refuse, rateLimit, hang, timeout, charge502, garbage:
+		c.mishap = scenario
+	case slow:
+		c.delay += slowBy
 	}
-	charge.Refunded += r.Amount
-	a.err = s.books.save(a.item, charge)
-	return a
+	if err := c.turnedAway(); err != nil {
+		return item, err
+	}
+	if c.books.isFull() {
+		return item, errFull
+	}
+	if c.mishap == decline || c.mishap == fault {
+		scenario = c.mishap
+	}
+
+	item.Status, item.Faulty, item.Unseen = pending, false, hosted
+	told = item
+	outcome, behind := succeeded, hosted // The answer is behind if the payer pays just after it is made.
+	switch scenario {
+	case decline, fault:
+		outcome, item.Faulty = declined, scenario == fault
+	case action:
+		outcome = pending
+	case late:
+		outcome, item.Unseen = pending, false
+	case paid, reorderedCallback, lostCallback, earlyCallback:
+		behind = true
+	case charge500:
+		err = errBroken
+	case timeout, charge502, garbage, duplicateCallback:
+	default:
+		if hosted {
+			outcome = pending
+		}
+	}
+	if c.expired(item) {
+		outcome, behind = closed, hosted
+	}
+
+	item = c.settle(item, outcome)
+	if outcome != pending {
+		c.announce(event{item, item}, behind, 0)
+	}
+	if !behind {
+		told = item
+	}
+	return told, err
 }
 
-// payerPage stands in for the channel's checkout: GET shows the charge, and POST pays it.
-func (s *Server) payerPage(ctx *fasthttp.RequestCtx, channel, reference string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	item, known := s.books.find(channel, reference)
-	if !known || item.Refunds != "" {
-		ctx.NotFound()
-		return
+// settle books an item's new status, with its time and fee.
+func (c *call) settle(item Item, status string) Item {
+	item.Status = status
+	if status != pending {
+		item.CompletedAt = c.now().UnixMilli()
 	}
-	payable := item.Status == pending && !s.expired(item)
-	if payable && ctx.IsPost() {
-		item.Status, payable = succeeded, false
-		if err := s.books.save(item); err != nil {
-			ctx.Error(err.Error(), http.StatusInternalServerError)
-			return
+	if status == succeeded || status == declined {
+		item.Unseen = false
+	}
+	if status == succeeded {
+		item.Fee = c.terms[item.Channel].fee(&item)
+	}
+	c.books.put(item)
+	return item
+}
+
+func (t Terms) fee(item *Item) int64 {
+	if item.isRefund() {
+		if item.Protocol == alipay || item.Protocol == wechat { // Only these give any back.
+			return -t.FeeRate.Of(item.Amount)
 		}
-		s.callBackAfter(0, item)
+		return 0
 	}
-	ctx.SetContentType("text/html; charset=utf-8")
-	fmt.Fprintf(ctx, "<!doctype html><title>Simulated channel</title><h1>Order %s</h1><p>%d minor units of %s: %s</p>",
-		html.EscapeString(item.OrderNo), item.Amount, html.EscapeString(item.Currency), item.Status)
-	if payable {
-		fmt.Fprint(ctx, `<form method="post"><button>Pay</button></form>`)
+	fixed := t.FixedFee[item.Currency]
+	finer := item.decimals() - money.Decimals(item.Currency)
+	scale := int64(math.Pow10(max(finer, -finer)))
+	if finer < 0 {
+		return t.FeeRate.Of(item.Amount) + fixed/scale
 	}
+	return (t.FeeRate.Of(item.Amount/scale) + fixed) * scale
+}
+
+func (s *Server) expired(item Item) bool {
+	return item.ExpiresAt != 0 && s.now().UnixMilli() >= item.ExpiresAt
+}
+
+// close makes an unpaid charge unpayable, and returns the state that the answer gives.
+func (c *call) close(item Item) Item {
+	if item.Scenario == late {
+		charged := c.settle(item, succeeded)
+		c.announce(event{charged, charged}, true, lateBy)
+		item.Status = closed
+		return item
+	}
+	item = c.settle(item, closed)
+	c.announce(event{item, item}, false, 0)
+	return item
+}
+
+// lapse closes a charge whose time is up, for the protocols in which that happens unasked.
+func (c *call) lapse(item Item) Item {
+	if item.Status == pending && c.expired(item) {
+		return c.close(item)
+	}
+	return item
+}
+
+// refund books a refund of a charge, and returns the state that the answer gives.
+func (c *call) refund(item, charge Item) (told Item, err error) {
+	switch {
+	case c.books.isFull():
+		return item, errFull
+	case charge.Status != succeeded || charge.isRefund():
+		return item, errUnpaid
+	case charge.Currency != item.Currency || item.Amount > charge.Amount-charge.Refunded:
+		return item, errTooMuch
+	}
+	item.Refunds, item.Description = cmp.Or(charge.Reference, charge.ID), charge.Description
+	outcome, comesBack := succeeded, charge.Scenario == refundFailsLate
+	switch charge.Scenario {
+	case refundDecline:
+		outcome = declined
+	case refundPending:
+		outcome = pending
+	case refundTimeout:
+		c.mishap = timeout
+	case refundFailsLate:
+		outcome, charge.Scenario = declined, "" // Only the first refund, so that it can be tried again.
+	}
+	if outcome != declined {
+		charge.Refunded += item.Amount
+	}
+	item = c.settle(item, outcome)
+	c.books.put(charge)
+	if comesBack {
+		c.announce(event{item, charge}, true, lateBy)
+		item.Status = succeeded
+	} else if outcome != pending {
+		c.announce(event{item, charge}, false, 0)
+	}
+	return item, nil
+}
+
+// askAfter returns a refund as a query finds it. One that is pending ends the first time that it is asked after.
+func (c *call) askAfter(refund Item) Item {
+	if refund.Status == pending {
+		refund = c.settle(refund, succeeded)
+		c.announce(event{refund, c.chargeOf(&refund)}, false, 0)
+	}
+	return refund
+}
+
+func (c *call) chargeOf(refund *Item) Item {
+	charge, _ := c.find(cmp.Or(refund.details().Charge, refund.Refunds))
+	return charge
 }

@@ -1,37 +1,46 @@
 // Package sim is a simulated channel on a real socket, with books of its own.
 //
 // It shares no code with the adapters, so that a mistake in one shows against the other. Each first path
-// segment is a channel. A payment's metadata.simulate picks what goes wrong; docs/channels.md lists the choices.
+// segment is a channel, and the next picks the protocol. The protocols only translate: the rules are in
+// charges.go, and docs/simulator.md lists what can be made to go wrong.
 package sim
 
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/valyala/fasthttp"
 
 	"tollgate/internal/conf"
+	"tollgate/internal/money"
 	"tollgate/internal/outbound"
 )
 
 // Config is the simulator section.
 type Config struct {
 	Listen string      `yaml:"listen"`
-	Secret conf.Secret `yaml:"secret"`
-	Books  string      `yaml:"books"` // The file that it keeps them in.
+	Secret conf.Secret `yaml:"secret"` // Also Stripe's API key and webhook secret. It begins with WeChat Pay's APIv3 key.
+	Books  string      `yaml:"books"`  // The file that it keeps them in.
+	Keys   string      `yaml:"keys"`   // A folder that WriteKeys has filled. Alipay and WeChat Pay need it.
+
+	Channels map[string]Terms `yaml:"-"`
+}
+
+// Terms are what a merchant has agreed with one channel.
+type Terms struct {
+	FeeRate     money.Rate
+	FixedFee    map[string]int64 // By currency, in ISO 4217's minor units.
+	Zone        *time.Location   // Where a statement's day begins. If nil, UTC+8 for Alipay and WeChat Pay, and otherwise UTC.
+	CallbackURL string           // For Stripe's webhooks. The other protocols name one in each call.
 }
 
 // Check fills in defaults and validates the section.
@@ -41,11 +50,16 @@ func (c *Config) Check(at conf.Place) {
 	at.At("listen").Require(conf.IsLoopback(host), "anyone who reaches the simulator can pay with it, so it is for loopback only")
 	c.Secret.Check(at.At("secret"))
 	c.Books = at.Path(cmp.Or(c.Books, "simulator.jsonl"))
+	if c.Keys != "" {
+		c.Keys = at.Path(c.Keys)
+	}
 }
 
 // A Server is the simulator.
 type Server struct {
 	secret []byte
+	keys   *keys // Nil if the config names none.
+	terms  map[string]Terms
 	now    func() time.Time
 	log    *slog.Logger
 	http   *fasthttp.Server
@@ -56,25 +70,33 @@ type Server struct {
 	callbacks sync.WaitGroup
 	calling   chan struct{} // A place for each callback under way.
 
-	mu    sync.Mutex
-	books *books
+	mu        sync.Mutex
+	books     *books
+	faults    map[string]*faultPlan
+	downloads []download // Oldest first.
 }
 
-// Open reads the simulator's books.
-func Open(config *Config, log *slog.Logger, now func() time.Time) (*Server, error) {
-	books, err := openBooks(config.Books)
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{
-		secret: []byte(config.Secret), now: now, log: log, books: books,
+// Open reads the simulator's keys and books. The clock dates the books and the callbacks;
+// the signatures of calls and answers go by the wall clock.
+func Open(config *Config, log *slog.Logger, now func() time.Time) (s *Server, err error) {
+	s = &Server{
+		secret: []byte(config.Secret), terms: config.Channels, now: now, log: log, faults: map[string]*faultPlan{},
 		client: outbound.New(new(conf.Trust)), calling: make(chan struct{}, maxCallbacks),
+	}
+	if config.Keys != "" {
+		if s.keys, err = readKeys(config.Keys); err != nil {
+			return nil, fmt.Errorf("read the simulator's keys: %w", err)
+		}
+	}
+	if s.books, err = openBooks(config.Books); err != nil {
+		return nil, err
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.http = &fasthttp.Server{
 		Handler: s.handle, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 		MaxRequestBodySize: 1 << 20, Concurrency: 16384, CloseOnShutdown: true,
-		Logger: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+		ReadBufferSize: 16 << 10, // Alipay's redirects carry a whole signed order in the URL.
+		Logger:         slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
 	return s, nil
 }
@@ -90,94 +112,52 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	return errors.Join(err, s.books.file.Close())
 }
 
-// Books returns every charge and refund, oldest first.
+// Books returns every charge and refund in order of reference, which for Tollgate's is oldest first.
 func (s *Server) Books() []Item {
+	var all []*Item
 	s.mu.Lock()
-	items := make([]Item, 0, len(s.books.items))
-	for _, item := range s.books.items {
-		items = append(items, *item)
+	for _, ledger := range s.books.ledgers {
+		all = append(all, ledger.items...)
 	}
 	s.mu.Unlock()
-	slices.SortFunc(items, func(a, b Item) int { return strings.Compare(a.Reference, b.Reference) })
+	slices.SortStableFunc(all, func(a, b *Item) int { return strings.Compare(a.Reference, b.Reference) })
+	items := make([]Item, len(all))
+	for i, item := range all {
+		items[i] = *item
+	}
 	return items
 }
 
-// An answer is what the simulator does about a call.
-type answer struct {
-	item    Item
-	refusal string // If set, the call did nothing.
-	silent  bool   // The call took effect, but gets no reply.
-	err     error
-}
-
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
-	channel, rest, _ := strings.Cut(strings.TrimPrefix(string(ctx.Path()), "/"), "/")
-	kind, rest, _ := strings.Cut(rest, "/")
-	reference, action, _ := strings.Cut(rest, "/")
-	if channel == "books" && kind == "" {
-		writeJSON(ctx, http.StatusOK, s.Books())
-		return
-	}
-	if kind == "payer" {
-		s.payerPage(ctx, channel, reference)
-		return
-	}
-
-	a := answer{refusal: "no_such_call"}
-	s.mu.Lock()
-	switch post := ctx.IsPost(); {
-	case !s.signedByTollgate(ctx):
-		a.refusal = "bad_signature"
-	case post && kind == "payments" && reference == "":
-		a = s.pay(ctx, channel)
-	case post && kind == "payments" && action == "close":
-		a = s.close(channel, reference)
-	case post && kind == "refunds" && reference == "":
-		a = s.refund(ctx, channel)
-	case !post && (kind == "payments" || kind == "refunds"):
-		a = s.query(channel, reference)
-	}
-	s.mu.Unlock()
-
-	switch {
-	case a.err != nil:
-		s.log.Error("the simulator cannot keep its books", "error", a.err)
-		ctx.SetStatusCode(http.StatusInternalServerError)
-	case a.refusal != "":
-		writeJSON(ctx, http.StatusBadRequest, state{Status: "refused", Reason: a.refusal})
-	case a.silent:
-		s.hang(ctx)
+	c := &call{Server: s, ctx: ctx}
+	c.channel, c.path, _ = strings.Cut(strings.TrimPrefix(string(ctx.Path()), "/"), "/")
+	switch first, rest, _ := strings.Cut(c.path, "/"); {
+	case c.channel == "books" && c.path == "":
+		c.writeJSON(http.StatusOK, s.Books())
+	case c.is("PUT faults"):
+		c.putFaults()
+	case first == "payer":
+		c.payerPage(rest)
+	case first == "v1":
+		c.serve(stripe, &stripeCall{call: c})
+	case first == "gateway.do" || first == alipayBillPath:
+		c.serve(alipay, &alipayCall{call: c})
+	case first == "v3":
+		c.serve(wechat, &wechatCall{call: c})
 	default:
-		writeJSON(ctx, http.StatusOK, stateOf(a.item, string(ctx.Host())))
+		c.serve(generic, genericCall{c})
 	}
 }
 
-// hang holds the connection until the caller gives up.
-func (s *Server) hang(ctx *fasthttp.RequestCtx) {
-	ctx.HijackSetNoResponse(true)
-	ctx.Hijack(func(conn net.Conn) {
-		_ = conn.SetDeadline(time.Now().Add(3 * time.Minute))
-		_, _ = conn.Read(make([]byte, 1))
-	})
-}
-
-func writeJSON(ctx *fasthttp.RequestCtx, status int, value any) {
-	ctx.SetStatusCode(status)
-	ctx.SetContentType("application/json")
-	_ = json.MarshalWrite(ctx, value) // Writing to the response's buffer cannot fail.
-}
-
-func (s *Server) signature(stamp int64, subject string, body []byte) string {
-	t := strconv.FormatInt(stamp, 10)
-	mac := hmac.New(sha256.New, s.secret)
-	mac.Write(slices.Concat([]byte(t), []byte("\n"), []byte(subject), []byte("\n"), body))
-	return "t=" + t + ",v1=" + hex.EncodeToString(mac.Sum(nil))
-}
-
-func (s *Server) signedByTollgate(ctx *fasthttp.RequestCtx) bool {
-	header := ctx.Request.Header.Peek("Channel-Signature")
-	t, _, _ := strings.Cut(strings.TrimPrefix(string(header), "t="), ",")
-	stamp, _ := strconv.ParseInt(t, 10, 64)
-	want := s.signature(stamp, string(ctx.Method())+" "+string(ctx.Request.Header.RequestURI()), ctx.PostBody())
-	return hmac.Equal(header, []byte(want)) && time.Since(time.Unix(stamp, 0)).Abs() < 5*time.Minute
+// sleep reports false if the simulator is shut down first.
+func (s *Server) sleep(d time.Duration) bool {
+	if d <= 0 {
+		return true
+	}
+	select {
+	case <-s.open.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }
