@@ -12,7 +12,7 @@ linters:
       # Each layer imports only those above it; docs/architecture.md has the table. Tests may reach down.
       rules:
         words:
-          files: ["**/internal/{clock,conf,heap,id,link,money,outbound,problem,sign,sock}/*.go", "!$test"]
+          files: ["**/internal/{clock,conf,heap,id,link,money,outbound,problem,sign,sock,statefile}/*.go", "!$test"]
           deny: [{pkg: tollgate/breaker}, {pkg: tollgate/limiter}, {pkg: tollgate/router}, {pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         breaker:
           files: ["${base-path}/breaker/**", "!$test"]
@@ -27,7 +27,7 @@ linters:
           files: ["${base-path}/channels/**", "!$test"]
           deny: [{pkg: tollgate/channels/}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         cluster:
-          files: ["${base-path}/internal/cluster/**", "!$test"]
+          files: ["${base-path}/internal/{cluster,controls}/**", "!$test"]
           deny: [{pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         gateway:
           files: ["${base-path}/gateway/**", "!$test"]
@@ -45,7 +45,7 @@ linters:
           files: ["${base-path}/payments/*.go", "!$test"]
           deny: [{pkg: tollgate/payments/notify}, {pkg: tollgate/payments/verify}, {pkg: tollgate/payments/api}, {pkg: database/sql}]
         background:
-          files: ["${base-path}/payments/{notify,verify}/**", "!$test"]
+          files: ["${base-path}/payments/{move,notify,verify}/**", "!$test"]
           deny: [{pkg: tollgate/payments/api}, {pkg: database/sql}]
         admin:
           files: ["${base-path}/internal/admin/**", "!$test"]

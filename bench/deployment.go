@@ -17,6 +17,7 @@ import (
 
 	"tollgate/channels"
 	"tollgate/internal/app"
+	"tollgate/internal/cluster"
 	"tollgate/internal/throwaway"
 	"tollgate/payments"
 	"tollgate/payments/lifecycle"
@@ -105,7 +106,7 @@ func (d *deployment) open() (err error) {
 		d.store, err = store.Open(d.ctx, d.database, "cell-0", slog.Default())
 	}
 	if err == nil {
-		d.core = payments.New(d.store, payments.Settings{Config: &d.config.Payments, Channels: channels.NewPool(slog.Default(), time.Now)}, slog.Default(), time.Now)
+		d.core = payments.New(d.store, cluster.New(nil, ""), payments.Settings{Config: &d.config.Payments, Channels: channels.NewPool(slog.Default(), time.Now)}, slog.Default(), time.Now)
 	}
 	return err
 }

@@ -98,10 +98,11 @@ type TransferRequest struct {
 	Currency string `json:"currency"`
 }
 
-// A Transfer is wallet money that has moved.
+// A Transfer is wallet money that has moved, or is on its way between cells.
 type Transfer struct {
 	ID        string    `json:"id"`
 	Status    Status    `json:"status"`
+	Reason    string    `json:"reason"`
 	User      string    `json:"user"`
 	ToUser    string    `json:"to_user"`
 	Amount    int64     `json:"amount"`

@@ -263,7 +263,8 @@ paths:
       tags: [Wallets]
       summary: Move wallet money to another user
       description: >-
-        Refused with `insufficient_funds`, or with `invalid_state` if another cell serves `to_user`.
+        Refused with `insufficient_funds`. If another cell serves `to_user`, the transfer is `processing` until that cell
+        answers, and has `failed`, with the money back, if the receiving wallet is closed.
       x-scope: accounts:write
       x-needs-user: true
       parameters:
@@ -465,7 +466,7 @@ components:
       type: string
       enum: [payment.requires_action, payment.succeeded, payment.failed, payment.closed, payment.surplus,
         refund.processing, refund.succeeded, refund.failed, hold.held, hold.confirmed, hold.cancelled,
-        transfer.sent, transfer.received]
+        transfer.sent, transfer.received, transfer.failed]
     ErrorCode:
       description: |
         | Status | Codes | Notes |
@@ -609,7 +610,8 @@ components:
       required: [id, status, user, to_user, amount, currency, version, created_at]
       properties:
         id: {type: string, pattern: "^trf_[0-9a-z]{26}$"}
-        status: {type: string, enum: [succeeded]}
+        status: {type: string, enum: [processing, succeeded, failed]}
+        reason: {type: string, description: "Why it failed."}
         user: {type: string, description: "The sender."}
         to_user: {type: string}
         amount: {$ref: "#/components/schemas/Amount"}

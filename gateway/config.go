@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tollgate/breaker"
+	"tollgate/channels"
 	"tollgate/gateway/token"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
@@ -22,6 +23,9 @@ type Settings struct {
 	Merchants  []MerchantConfig
 	Cells      []router.CellConfig
 	LinkSecret conf.Secret
+	Owners     *router.Owners // Of Tollgate cells' partitions. The gateway adds what referrals teach it.
+	Channels   []Channel
+	Routing    *channels.Routing
 }
 
 // Config is the gateway section.
@@ -43,6 +47,7 @@ type Config struct {
 	Tiers          map[string]limiter.Rate `yaml:"tiers"` // Merchants' rates, by the tier that each names.
 	TrustedProxies []Network               `yaml:"trusted_proxies"`
 	ReplayWindow   time.Duration           `yaml:"replay_window"`
+	ChargeMemory   time.Duration           `yaml:"charge_memory"` // How long a retry of a charge is sent to its first channel.
 	Upstream       UpstreamConfig          `yaml:"upstream"`
 	Breaker        breaker.Config          `yaml:"breaker"`
 	AccessLog      float64                 `yaml:"access_log"` // The share of requests to log, 0 to 1.
@@ -83,7 +88,7 @@ func Defaults() Config {
 	return Config{
 		Listen: "127.0.0.1:8080", MaxConnections: 32768, MaxHeaderBytes: 16 << 10, MaxBodyBytes: 1 << 20,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 75 * time.Second,
-		MaxNonces: 8_000_000, MaxBuckets: 250_000, ReplayWindow: time.Minute,
+		MaxNonces: 8_000_000, MaxBuckets: 250_000, ReplayWindow: time.Minute, ChargeMemory: 7 * 24 * time.Hour,
 		Upstream: UpstreamConfig{
 			Timeout: 15 * time.Second, ConnectTimeout: time.Second, IdleTimeout: 4 * time.Second,
 			MaxConnections: 4096, MaxResponseBytes: 8 << 20,
@@ -116,6 +121,7 @@ func (c *Config) check(at conf.Place) {
 	conf.Between(at.At("max_nonces"), c.MaxNonces, 1, 500_000_000)
 	conf.Between(at.At("max_buckets"), c.MaxBuckets, 1000, 100_000_000)
 	conf.Between(at.At("replay_window"), c.ReplayWindow, time.Second, time.Hour)
+	conf.Between(at.At("charge_memory"), c.ChargeMemory, time.Hour, 366*24*time.Hour)
 	conf.Between(at.At("access_log"), c.AccessLog, 0, 1)
 	for name, rate := range c.Tiers {
 		at.At("tiers", name).Require(rate.Limited(), "give the tier a rate, like 500/s")

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"net"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"tollgate/breaker"
 	"tollgate/internal/id"
+	"tollgate/internal/link"
 	"tollgate/internal/problem"
 	"tollgate/router"
 )
@@ -39,16 +41,40 @@ var refusals = [...]*problem.Problem{
 	timedOut:    problem.TimedOut.New("the service gave no answer in time, and may have acted; resend with the same Idempotency-Key"),
 }
 
-// forward delivers a request once. Only a receiver that deduplicates may get it a second time.
+// forward delivers a request. A Tollgate cell that refers it to another has done nothing, so it is sent on.
 func (g *Gateway) forward(x *exchange) *problem.Problem {
-	first := g.tryInstances(x, nil)
-	if first == cutOff && x.deduplicated() && g.tryInstances(x, x.instance.Cell) == answered {
-		// These two tell the caller that nothing was done, which is not known of the first send.
-		if status := x.ctx.Response.StatusCode(); status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
-			return nil
-		}
+	if x.route.Channels != nil {
+		return g.forwardToChannel(x)
 	}
-	return refusals[first]
+	x.partition = x.findPartition()
+	for doubtful := answered; ; x.ctx.Response.Reset() {
+		result := g.tryInstances(x, nil)
+		if result == cutOff && doubtful == answered && x.deduplicated() { // Only such a receiver may get it a second time.
+			doubtful, result = result, g.tryInstances(x, x.instance.Cell)
+		}
+		if result == answered && x.config.overLink {
+			if referral := router.ReadReferral(&x.call.Reply); referral != nil {
+				if x.partition = referral.Partition; g.follow(x, referral) {
+					continue
+				}
+				return cmp.Or(refusals[doubtful], router.ErrNoOwner)
+			}
+		}
+		// These two tell the caller that nothing was done, which is not known of a send that was cut off.
+		if status := x.ctx.Response.StatusCode(); result != answered || status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+			return cmp.Or(refusals[doubtful], refusals[result])
+		}
+		return nil
+	}
+}
+
+func (g *Gateway) follow(x *exchange, referral *router.Referral) bool {
+	if x.referredAt.IsZero() {
+		x.referredAt = time.Now()
+	}
+	owners := x.config.Owners
+	return owners.Follow(referral, x.instance.Cell.Name, x.referredAt) && g.now().Before(x.began.Add(x.route.Timeout)) &&
+		(referral.Moving || x.config.table.Has(owners.Of(x.partition)))
 }
 
 func (x *exchange) deduplicated() bool {
@@ -58,17 +84,28 @@ func (x *exchange) deduplicated() bool {
 
 // tryInstances goes through the partition's instances, or only one cell's, until one may have the request.
 func (g *Gateway) tryInstances(x *exchange, only *router.CellConfig) delivery {
-	result, deadline := blocked, x.began.Add(x.route.Timeout)
-	for instance := range x.config.table.Candidates(x.partition()) {
+	result, deadline, owner := blocked, x.began.Add(x.route.Timeout), ""
+	if x.config.overLink && x.partition != router.Anywhere {
+		owner = x.config.Owners.Of(x.partition)
+	}
+	for instance := range x.config.table.Candidates(x.partition, owner) {
 		if only != nil && instance.Cell != only {
 			continue
 		}
 		if x.instance != nil && !g.now().Before(deadline) {
 			break
 		}
+		last := x.instance
 		x.instance = instance
-		if result = g.send(x, deadline); result == answered || result >= cutOff {
-			break
+		switch sent := g.send(x, deadline); {
+		case sent == answered && x.config.overLink && x.ctx.Response.StatusCode() == http.StatusServiceUnavailable:
+			result = answered // It has done nothing, and may be the only instance to have lost its database.
+		case sent == answered || sent >= cutOff:
+			return sent
+		case result == answered:
+			x.instance = last
+		default:
+			result = sent
 		}
 	}
 	return result
@@ -81,17 +118,18 @@ func (g *Gateway) send(x *exchange, deadline time.Time) delivery {
 		if u.link != nil {
 			result, cause = x.sendOverLink(u.link, deadline)
 		} else {
-			result, cause = x.sendOverHTTP(u.http, deadline)
+			result, cause = x.sendOverHTTP(u.http, deadline, 0)
 		}
 		switch {
 		case result == answered && x.ctx.Response.StatusCode() < http.StatusInternalServerError:
 			return breaker.Healthy
 		// A cell that fails some calls, as with a full disk, can still answer others. With no other instance, let it.
-		case result == answered && u.link != nil && len(x.instance.Cell.Instances) == 1:
+		// Its 503 costs nothing, since the next instance is tried.
+		case result == answered && u.link != nil && (len(x.instance.Cell.Instances) == 1 || x.ctx.Response.StatusCode() == http.StatusServiceUnavailable):
 			return breaker.Healthy
 		// An instance that is down refuses at once, so trying it costs nothing. Counting that,
 		// or the calls that its crash cut off, would only keep it out after it is back.
-		case result == busy || errors.Is(cause, syscall.ECONNREFUSED) || result == cutOff && isDown(x.instance):
+		case result == busy || errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, link.ErrStalled) || result == cutOff && isDown(x.instance):
 			return breaker.Ignored
 		default:
 			return breaker.Failed
@@ -112,8 +150,8 @@ func isDown(instance *router.Instance) bool {
 	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// partition is the user's. A call that names no user goes to the partition of the object in its path.
-func (x *exchange) partition() int {
+// findPartition returns the user's. A call that names no user goes to the partition of the object in its path.
+func (x *exchange) findPartition() int {
 	r := &x.call.Request
 	if r.User != nil {
 		return router.Partition(r.User)
@@ -124,6 +162,7 @@ func (x *exchange) partition() int {
 				return partition
 			}
 		}
+		return router.Anywhere
 	}
 	if r.Merchant != nil {
 		return router.Partition(r.Merchant)

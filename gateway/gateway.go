@@ -5,6 +5,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"os"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"tollgate/channels"
+	"tollgate/gateway/charges"
 	"tollgate/gateway/replay"
 	"tollgate/gateway/token"
 	"tollgate/limiter"
@@ -23,6 +26,8 @@ import (
 
 // A Gateway serves one listener.
 type Gateway struct {
+	Channels *channels.Pool // Those that routes send charges to.
+
 	log      *slog.Logger
 	now      func() time.Time
 	server   *fasthttp.Server
@@ -31,6 +36,7 @@ type Gateway struct {
 
 	bodies largeBodies
 	nonces *replay.Memory
+	book   *charges.Book // Opened with the first channel.
 	// Apart, so that a flood of one kind of key cannot crowd out another.
 	ipBuckets, userBuckets, sharedBuckets *limiter.Buckets
 }
@@ -45,6 +51,8 @@ type snapshot struct {
 	table     *router.Table
 	upstreams []*upstream // By router.Instance.Index.
 	overLink  bool
+	channels  map[string]channelClient
+	book      *charges.Book
 	meters    *meters
 }
 
@@ -62,7 +70,7 @@ func New(settings Settings, log *slog.Logger, now func() time.Time) (*Gateway, e
 		return nil, err
 	}
 	g := &Gateway{
-		log: log, now: now, nonces: nonces,
+		Channels: channels.NewPool(log, now), log: log, now: now, nonces: nonces,
 		bodies:        largeBodies{maxBody: settings.MaxBodyBytes, patience: settings.ReadTimeout, now: now, arrival: map[*fasthttp.RequestHeader]share{}},
 		ipBuckets:     limiter.NewBuckets(settings.MaxBuckets),
 		userBuckets:   limiter.NewBuckets(settings.MaxBuckets),
@@ -84,6 +92,13 @@ func (g *Gateway) Apply(settings Settings) error {
 	if (old.TLS.Certificate == nil) != (settings.TLS.Certificate == nil) {
 		return errors.New("turning gateway.tls on or off needs a restart")
 	}
+	var err error
+	if g.book == nil && len(settings.Channels) > 0 {
+		if g.book, err = charges.Open(filepath.Join(settings.StateDir, "charges.db")); err != nil {
+			return err
+		}
+	}
+	settings.Owners = cmp.Or(settings.Owners, old.Owners, new(router.Owners))
 	tokens, err := token.New(settings.Tokens, old.tokens, g.log)
 	if err != nil {
 		return err
@@ -93,7 +108,7 @@ func (g *Gateway) Apply(settings Settings) error {
 		Settings: settings, tokens: tokens, merchants: map[string]*merchant{}, keys: map[string]*signingKey{},
 		table:    router.NewTable(settings.Cells, settings.Breaker, old.table, g.log),
 		overLink: router.UsesLink(settings.Cells),
-		meters:   newMeters(old.meters),
+		meters:   newMeters(old.meters), channels: map[string]channelClient{}, book: g.book,
 	}
 	for i := range s.Routes {
 		s.addRoute(&s.Routes[i])
@@ -104,6 +119,11 @@ func (g *Gateway) Apply(settings Settings) error {
 	for _, instance := range s.table.Instances {
 		s.upstreams = append(s.upstreams, s.upstreamFor(instance, old))
 	}
+	var members []channels.Member
+	for _, channel := range s.Channels {
+		members = append(members, s.addChannel(channel))
+	}
+	g.Channels.Apply(members, s.Routing)
 	g.snapshot.Store(s)
 
 	s.meters.dropUnused(old.meters)
@@ -124,6 +144,9 @@ func (g *Gateway) Close() error {
 	s.tokens.Close()
 	for _, u := range s.upstreams {
 		u.close()
+	}
+	if g.book != nil {
+		_ = g.book.Close() // All in it is on disk.
 	}
 	return g.nonces.Close()
 }

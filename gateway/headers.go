@@ -11,8 +11,10 @@ import (
 // Only listed headers cross the gateway, in either direction.
 var (
 	usualRequestHeaders = []string{
-		"Accept", "Accept-Encoding", "Accept-Language", "Channel-Signature", "Content-Encoding", "Content-Type", "If-Match",
-		"If-Modified-Since", "If-None-Match", "Tracestate", "User-Agent", "X-Device-Id",
+		"Accept", "Accept-Encoding", "Accept-Language", "Content-Encoding", "Content-Type", "If-Match",
+		"If-Modified-Since", "If-None-Match", "Tracestate", "User-Agent", "X-Device-Id", headerMethod, headerAmount, headerCurrency,
+		// The signatures on channels' callbacks.
+		"Channel-Signature", "Stripe-Signature", "Wechatpay-Nonce", "Wechatpay-Serial", "Wechatpay-Signature", "Wechatpay-Timestamp",
 	}
 	usualResponseHeaders = []string{
 		"Allow", "Cache-Control", "Content-Disposition", "Content-Encoding", "Content-Language", "Content-Type", "Etag",

@@ -94,6 +94,7 @@ func (g *Gateway) WriteMetrics(w io.Writer) {
 	gauge(`tollgate_buckets{kind="user"}`, g.userBuckets.Len())
 	gauge(`tollgate_buckets{kind="shared"}`, g.sharedBuckets.Len())
 	s.meters.set.WritePrometheus(w)
+	g.Channels.WriteMetrics(w)
 }
 
 func (g *Gateway) observe(x *exchange, refusal *problem.Problem) {
@@ -137,6 +138,7 @@ func (g *Gateway) logAccess(x *exchange, status int, took time.Duration, refusal
 	if x.instance != nil {
 		add("cell", []byte(x.instance.Cell.Name))
 	}
+	add("channel", []byte(x.channel))
 	add("ip", r.ClientIP)
 	add("request_id", r.RequestID)
 	add("trace_id", r.Traceparent[traceAt:spanAt-1])

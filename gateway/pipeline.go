@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -31,13 +32,16 @@ type progress struct {
 	began  time.Time
 	presented
 	caller
-	route    *route
-	taken    [6]takenToken
-	takings  int
-	limited  *problem.Problem // Set by the first limit that refuses.
-	instance *router.Instance // The last that was tried.
-	client   *fasthttp.HostClient
-	conn     pooledConn
+	route           *route
+	taken           [6]takenToken
+	takings         int
+	limited         *problem.Problem // Set by the first limit that refuses.
+	partition       int
+	referredAt      time.Time
+	instance        *router.Instance // The last that was tried.
+	channel, chosen string           // Likewise, on a route that has channels, and why.
+	client          *fasthttp.HostClient
+	conn            pooledConn
 }
 
 var exchanges = sync.Pool{New: func() any {
@@ -106,6 +110,10 @@ func (g *Gateway) finish(x *exchange, refusal *problem.Problem) {
 		}
 	}
 	response.Header.SetCanonical([]byte(headerRequestID), requestID)
+	if x.channel != "" {
+		response.Header.Set(headerChannel, x.channel)
+		response.Header.Set(headerChosen, cmp.Or(x.chosen, "pinned"))
+	}
 	if g.draining.Load() {
 		response.SetConnectionClose()
 	}

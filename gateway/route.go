@@ -36,6 +36,7 @@ type RouteConfig struct {
 	Scopes          []string      `yaml:"scopes"` // A call needs all of them.
 	Limits          Limits        `yaml:"limits"`
 	Timeout         time.Duration `yaml:"timeout"`
+	Channels        []string      `yaml:"channels"`         // If given, requests go to these and not to the cells.
 	Idempotent      bool          `yaml:"idempotent"`       // The HTTP upstream acts once on each Idempotency-Key.
 	RequestHeaders  []string      `yaml:"request_headers"`  // Forwarded besides the usual ones.
 	ResponseHeaders []string      `yaml:"response_headers"` // Returned besides the usual ones.
@@ -53,8 +54,18 @@ func checkRoutes(at conf.Place, s *Settings) {
 	if router.UsesLink(s.Cells) && !slices.ContainsFunc(s.Routes, func(r RouteConfig) bool { return r.prefix() == callbacks.prefix() }) {
 		s.Routes = append(s.Routes, callbacks)
 	}
+	var channels []string
+	for _, channel := range s.Channels {
+		channels = append(channels, channel.Name)
+	}
 	for i := range s.Routes {
 		r, at := &s.Routes[i], at.At(i)
+		if at.At("channels").Written() {
+			at.At("channels").Require(len(r.Channels) > 0 && len(channels) > 0, "list channels that have an http section")
+			at.At("channels").Among(r.Channels, channels)
+		} else {
+			at.Require(len(s.Cells) > 0, "this route goes to the cells, so list at least one cell, or give it channels")
+		}
 		at.At("path").Require(r.Path != "" && pathPattern.MatchString(r.prefix()+"/"), "write a plain prefix with no wildcard, like /v1/")
 		for j, method := range r.Methods {
 			r.Methods[j] = strings.ToUpper(method)

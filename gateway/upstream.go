@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"log/slog"
+	"net/http"
 	"runtime"
 	"time"
 
@@ -67,6 +68,9 @@ func (x *exchange) sendOverLink(client *link.Client, deadline time.Time) (delive
 		return cutOff, err
 	}
 	reply, response := &x.call.Reply, &x.ctx.Response
+	if response.StatusCode() != http.StatusOK { // Another instance has refused.
+		response.Reset()
+	}
 	response.SetStatusCode(reply.Status)
 	for name, value := range reply.Headers.All() {
 		response.Header.SetCanonical(name, value)

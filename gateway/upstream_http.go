@@ -52,7 +52,8 @@ type pooledConn struct {
 
 // sendOverHTTP takes the client's steps one by one rather than through Do. That way it knows for certain whether
 // the request has left, nothing is resent behind its back, and it holds no buffer while it waits.
-func (x *exchange) sendOverHTTP(client *fasthttp.HostClient, deadline time.Time) (delivery, error) {
+// If patience is not zero, the answer must begin within it.
+func (x *exchange) sendOverHTTP(client *fasthttp.HostClient, deadline time.Time, patience time.Duration) (delivery, error) {
 	bunch()
 	for { // Each turn after the first has closed one stale connection.
 		held, err := client.AcquireConn(x.route.Timeout, false)
@@ -62,10 +63,17 @@ func (x *exchange) sendOverHTTP(client *fasthttp.HostClient, deadline time.Time)
 			return unreachable, err
 		}
 		x.client, x.conn = client, held.Conn().(pooledConn)
-		_ = x.conn.socket.SetDeadline(deadline) // If the socket is closed, Ask says so.
+		answerBy := deadline
+		if patience > 0 && patience < time.Until(deadline) {
+			answerBy = time.Now().Add(patience)
+		}
+		_ = x.conn.socket.SetDeadline(answerBy) // If the socket is closed, Ask says so.
 
 		reusable := false
 		if err = x.conn.socket.Ask(x.write); err == nil {
+			if patience > 0 {
+				_ = x.conn.socket.SetDeadline(deadline)
+			}
 			reusable, err = x.readResponse()
 		}
 		if reusable {

@@ -16,6 +16,8 @@ import (
 
 	"tollgate/breaker"
 	"tollgate/channels"
+	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
 	"tollgate/internal/money"
 	"tollgate/internal/outbound"
 	"tollgate/internal/problem"
@@ -100,7 +102,7 @@ func (c *cell) open() {
 	books, err := store.Open(c.t.Context(), c.address, "cell-0", quiet)
 	c.ok(err)
 	c.t.Cleanup(func() { _ = books.Close() })
-	c.books, c.Core = books, payments.New(books, c.settings, quiet, c.now)
+	c.books, c.Core = books, payments.New(books, cluster.New(nil, ""), c.settings, quiet, c.now)
 }
 
 // instances returns two instances of the cell. An SQLite cell has only one, so there they share a store.
@@ -116,9 +118,10 @@ func (c *cell) faults() []string {
 	books, err := store.OpenReader(context.Background(), c.address, "cell-0")
 	c.ok(err)
 	defer books.Close()
-	report, err := verify.Books(context.Background(), books)
+	transit := verify.NewTransit(clock.At(c.now()))
+	report, err := verify.Books(context.Background(), books, transit)
 	c.ok(err)
-	return report.Faults
+	return append(report.Faults, transit.Faults()...)
 }
 
 func (c *cell) sql() *sql.DB {

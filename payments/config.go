@@ -81,5 +81,5 @@ var EventTypes = []string{
 	"payment.requires_action", "payment.succeeded", "payment.failed", "payment.closed", "payment.surplus",
 	"refund.processing", "refund.succeeded", "refund.failed",
 	"hold.held", "hold.confirmed", "hold.cancelled",
-	"transfer.sent", "transfer.received",
+	"transfer.sent", "transfer.received", "transfer.failed",
 }

@@ -6,7 +6,6 @@ package payments
 
 import (
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,8 @@ import (
 
 	"tollgate/channels"
 	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
+	"tollgate/internal/controls"
 	"tollgate/payments/store"
 	"tollgate/router"
 )
@@ -23,18 +24,18 @@ import (
 // A Core is one instance of a cell.
 type Core struct {
 	store    *store.Store
+	cells    *cluster.Cluster
 	settings atomic.Pointer[Settings]
 	clock    func() time.Time
 	log      *slog.Logger
-	metrics  *metrics.Set
 
 	polls   sync.WaitGroup
 	polling sync.Map // How many are under way in each lane, as an *atomic.Int64.
 }
 
 // New returns a core. Background work begins with Run.
-func New(books *store.Store, settings Settings, log *slog.Logger, now func() time.Time) *Core {
-	c := &Core{store: books, clock: now, log: log, metrics: metrics.NewSet()}
+func New(books *store.Store, cells *cluster.Cluster, settings Settings, log *slog.Logger, now func() time.Time) *Core {
+	c := &Core{store: books, cells: cells, clock: now, log: log}
 	c.Apply(settings)
 	return c
 }
@@ -42,14 +43,20 @@ func New(books *store.Store, settings Settings, log *slog.Logger, now func() tim
 // Apply puts checked settings in force.
 func (c *Core) Apply(settings Settings) { c.settings.Store(&settings) }
 
-// WriteMetrics writes the core's metrics in Prometheus's text format.
-func (c *Core) WriteMetrics(w io.Writer) { c.metrics.WritePrometheus(w) }
+// Endpoints returns what other cells may ask of this one.
+func (c *Core) Endpoints() []cluster.Endpoint {
+	return []cluster.Endpoint{
+		hearOp.Endpoint(c.hearHere), receiveOp.Endpoint(c.receive), requeueOp.Endpoint(c.requeue), controls.HomeOp.Endpoint(c.homeControls),
+		paymentsSurvey.Endpoint(c), slicesSurvey.Endpoint(c), deadLettersSurvey.Endpoint(c), unmatchedSurvey.Endpoint(c),
+		actionsSurvey.Endpoint(c), resendSurvey.Endpoint(c),
+	}
+}
 
 func (c *Core) now() clock.Time { return clock.At(c.clock()) }
 
 // count adds one to a series, whose labels must come from the config or the code.
-func (c *Core) count(format string, labels ...any) {
-	c.metrics.GetOrCreateCounter(fmt.Sprintf(format, labels...)).Inc()
+func count(format string, labels ...any) {
+	metrics.GetOrCreateCounter(fmt.Sprintf(format, labels...)).Inc()
 }
 
 // A Caller is who a command is for. The zero Caller is the cell itself.
@@ -65,6 +72,9 @@ type Caller struct {
 func (c *Caller) Sees(merchant, user string) bool {
 	return c.Operator != "" || c.Merchant == merchant && (c.User == "" || c.User == user)
 }
+
+// Partition returns the user's.
+func (c *Caller) Partition() int { return c.owner().partition }
 
 func (c *Caller) owner() owner { return ownerOf(c.Merchant, c.User) }
 

@@ -41,12 +41,19 @@ func digest(text []byte) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:18])
 }
 
-// want names the key's row, and returns the id of what the key has already made, once that is known.
-func (c *creation) want(tx *store.Tx) string {
-	if earlier := tx.Receipts.Want(c.Digest); earlier != nil {
-		return earlier.ObjectID
+// wantMade names the key's row and, once that is known, the row of what the key has already made.
+func wantMade[T any](c *creation, tx *store.Tx, table *store.Rows[T]) {
+	if earlier := tx.Receipts.Want(c.Digest); earlier != nil && earlier.ObjectID != "" {
+		table.Want(earlier.ObjectID)
 	}
-	return ""
+}
+
+// makeOnce is once, and returns what was made now or before. That is nil after a refusal.
+func makeOnce[T any](c *creation, w *work, table *store.Rows[T], create func() (objectID string, err error)) (*T, error) {
+	if err := c.once(w, create); err != nil || c.Refusal != nil {
+		return nil, err
+	}
+	return table.Get(c.ObjectID), nil
 }
 
 // once runs create unless the key has been used. A business refusal is stored like a result, so that a retry

@@ -93,7 +93,7 @@ func (c *cell) feed(caller *payments.Caller, cursor string) (ids []string, next 
 	c.t.Helper()
 	for page := (notify.FeedPage{HasMore: true}); page.HasMore; cursor = page.NextCursor {
 		var err error
-		page, err = notify.ReadFeed(c.Core, c.books.Reader, caller, cursor, 3)
+		page, err = notify.ReadFeed(c.Core, c.books, caller, cursor, 3)
 		c.ok(err)
 		equal(c.t, "the page is within its limit", len(page.Data) <= 3, true)
 		for _, event := range page.Data {
@@ -298,11 +298,11 @@ func TestFeedNeverSkipsOrRepeats(t *testing.T) {
 			damaged = append(damaged, cursor[:i]+map[bool]string{true: "B", false: "A"}[cursor[i] == 'A']+cursor[i+1:])
 		}
 		for _, text := range damaged {
-			_, err := notify.ReadFeed(c.Core, c.books.Reader, as(""), text, 3)
+			_, err := notify.ReadFeed(c.Core, c.books, as(""), text, 3)
 			equal(t, "cursor "+text, code(err), "invalid_request")
 		}
 		restored := newCell(t, filepath.Join(t.TempDir(), "older.db"))
-		_, err = notify.ReadFeed(restored.Core, restored.books.Reader, as(""), cursor, 3)
+		_, err = notify.ReadFeed(restored.Core, restored.books, as(""), cursor, 3)
 		equal(t, "cursor that is ahead of the books", code(err), "invalid_request")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"tollgate/channels"
+	"tollgate/internal/cluster"
 	"tollgate/internal/id"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
@@ -22,29 +23,67 @@ func (c *Core) Callback(caller *Caller, name string, header http.Header, body []
 		return channels.Receipt{}, problem.NotFound.New("there is no such channel")
 	}
 	seen, receipt, err := channel.Callback(header, body, c.now())
-	c.count(`tollgate_callbacks_total{channel=%q,verified="%t"}`, name, err == nil)
+	count(`tollgate_callbacks_total{channel=%q,verified="%t"}`, name, err == nil)
 	if err != nil {
 		return receipt, problem.InvalidSignature.New("%v", err)
 	}
-	word := lifecycle.Word{Observation: seen, Channel: name, Source: lifecycle.FromCallback}
-	objectID, n, isOurs := id.FromReference(word.Reference)
-	switch {
-	case word.Outcome == channels.Unrelated:
-	case !isOurs:
-		err = c.do(caller, nil, func(w *work) error {
-			w.keep(router.Home, "", word, "it has no reference of ours")
-			return nil
-		}, router.Home)
-		c.noteMismatch(word, err == nil)
-	case n == 0:
-		_, err = c.observeRefund(caller, objectID, word)
-	default:
-		_, err = c.observePayment(caller, &lifecycle.Payment{ID: objectID}, n, word)
+	if seen.Outcome != channels.Unrelated {
+		h := hearing{Words: []lifecycle.Word{{Observation: seen, Channel: name, Source: lifecycle.FromCallback}}, Trace: caller.Trace}
+		if objectID, n, isOurs := id.FromReference(seen.Reference); isOurs {
+			h.ID, h.Attempt = objectID, n
+		}
+		_, err = c.hear(h)
 	}
 	return receipt, err
 }
 
-// observePayment applies words about the nth attempt. What else is known of the payment saves a round of reading.
+// A hearing is some words about a payment's attempt, about a refund, or with no ID about nothing of ours.
+type hearing struct {
+	ID      string
+	Attempt int // 0 for a refund.
+	Words   []lifecycle.Word
+	Trace   channels.Trace
+
+	known *lifecycle.Payment // What is known of the payment saves a round of reading.
+}
+
+func hearingOf(caller *Caller, p *lifecycle.Payment, words ...lifecycle.Word) hearing {
+	return hearing{p.ID, len(p.Attempts), words, caller.Trace, p}
+}
+
+// heard is the payment or the refund as a hearing has left it.
+type heard struct {
+	Payment *lifecycle.Payment
+	Refund  *lifecycle.Refund
+}
+
+var hearOp = cluster.Op[hearing, heard]{Name: "hear"}
+
+// hear applies words wherever their partition is. A callback comes to any cell, and a partition may move while a channel is being called.
+func (c *Core) hear(h hearing) (heard, error) {
+	result, err := AtOwner(c, hearOp, c.hearHere, h)
+	if err != nil {
+		c.log.Error("a channel's word could not be saved, so the channel will be asked again", "id", h.ID, "error", err)
+	}
+	return result, err
+}
+
+func (c *Core) hearHere(h hearing) (result heard, err error) {
+	switch caller := (&Caller{Trace: h.Trace}); {
+	case h.ID == "":
+		err = c.do(caller, nil, func(w *work) error {
+			w.keep(router.Home, "", h.Words[0], "it has no reference of ours")
+			return nil
+		}, router.Home)
+		c.noteMismatch(h.Words[0], err == nil)
+	case h.Attempt == 0:
+		result.Refund, err = c.observeRefund(caller, h.ID, h.Words...)
+	default:
+		result.Payment, err = c.observePayment(caller, cmp.Or(h.known, &lifecycle.Payment{ID: h.ID}), h.Attempt, h.Words...)
+	}
+	return result, err
+}
+
 func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, words ...lifecycle.Word) (p *lifecycle.Payment, err error) {
 	partition, _ := id.Payment.Partition(known.ID)
 	var mismatch string
@@ -70,7 +109,7 @@ func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, w
 		return nil
 	}, c.settings.Load().withUsage(partition)...)
 	c.noteMismatch(words[0], err == nil && mismatch != "")
-	return p, c.noteUnsaved(known.ID, err)
+	return p, err
 }
 
 func wantChannelAccounts(tx *store.Tx, p *lifecycle.Payment, channel string) {
@@ -122,7 +161,7 @@ func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle
 		return nil
 	}, partition)
 	c.noteMismatch(words[0], err == nil && mismatch != "")
-	return r, c.noteUnsaved(refundID, err)
+	return r, err
 }
 
 func (w *work) keep(partition int, paymentID string, word lifecycle.Word, mismatch string) {
@@ -135,14 +174,7 @@ func (w *work) keep(partition int, paymentID string, word lifecycle.Word, mismat
 
 func (c *Core) noteMismatch(word lifecycle.Word, mismatched bool) {
 	if mismatched {
-		c.count(`tollgate_unmatched_messages_total{channel=%q}`, word.Channel)
+		count(`tollgate_unmatched_messages_total{channel=%q}`, word.Channel)
 		c.log.Warn("a channel's message fits none of our records, and has been kept", "channel", word.Channel, "reference", word.Reference)
 	}
-}
-
-func (c *Core) noteUnsaved(objectID string, err error) error {
-	if err != nil {
-		c.log.Error("a channel's word could not be saved, so the channel will be asked again", "id", objectID, "error", err)
-	}
-	return err
 }

@@ -33,18 +33,13 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 	}
 
 	err = c.do(caller, func(tx *store.Tx) {
-		if earlier := call.want(tx); earlier != "" {
-			tx.Payments.Want(earlier)
-		}
+		wantMade(call, tx, &tx.Payments)
 		tx.WantOrder(o.merchant, o.user, r.OrderNo)
 		if topup || r.Method == channels.MethodBalance {
 			wantAccounts(tx, o, r.Currency, ledger.Available, ledger.Merchant(o.merchant))
 		}
-	}, func(w *work) error {
-		err := call.once(w, func() (string, error) { return paymentID, w.createPayment(o, paymentID, purpose, &r) })
-		if err == nil && call.Refusal == nil {
-			p = w.Payments.Get(call.ObjectID)
-		}
+	}, func(w *work) (err error) {
+		p, err = makeOnce(call, w, &w.Payments, func() (string, error) { return paymentID, w.createPayment(o, paymentID, purpose, &r) })
 		return err
 	}, c.settings.Load().withUsage(o.partition)...)
 	if err = call.failure(err); err != nil {
@@ -52,7 +47,7 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 	}
 	if !call.replayed {
 		p = c.charge(caller, p)
-		c.count(`tollgate_payments_total{status=%q}`, p.Status)
+		count(`tollgate_payments_total{status=%q}`, p.Status)
 	}
 	return p, call.replayed, nil
 }
@@ -93,11 +88,11 @@ func (w *work) createPayment(o owner, paymentID string, purpose lifecycle.Purpos
 func (c *Core) charge(caller *Caller, p *lifecycle.Payment) *lifecycle.Payment {
 	for sent := 0; p.Status == lifecycle.Processing && sent < len(p.Attempts); {
 		sent++
-		after, err := c.observePayment(caller, p, sent, c.askOfPayment(caller, p, lifecycle.FromSend))
+		after, err := c.hear(hearingOf(caller, p, c.askOfPayment(caller, p, lifecycle.FromSend)))
 		if err != nil {
 			break
 		}
-		p = after
+		p = after.Payment
 	}
 	return p
 }

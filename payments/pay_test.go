@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tollgate/channels"
+	"tollgate/internal/cluster"
 	"tollgate/internal/id"
 	"tollgate/payments"
 	"tollgate/payments/lifecycle"
@@ -153,7 +154,7 @@ func TestInstancesShareDuePolls(t *testing.T) {
 		c.advance(time.Minute)
 		var cores []*payments.Core
 		for _, instance := range c.instances() {
-			cores = append(cores, payments.New(instance.books, c.settings, quiet, c.now))
+			cores = append(cores, payments.New(instance.books, cluster.New(nil, ""), c.settings, quiet, c.now))
 		}
 		for range 2 {
 			equal(t, "sweeps", together(2, func(i int) error {

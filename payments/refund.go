@@ -24,25 +24,20 @@ func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (
 	}
 
 	err = c.do(caller, func(tx *store.Tx) {
-		if earlier := call.want(tx); earlier != "" {
-			tx.Refunds.Want(earlier)
-		}
+		wantMade(call, tx, &tx.Refunds)
 		tx.Payments.Want(paymentID)
 		wantAccounts(tx, o, p.Currency, ledger.Available, ledger.Merchant(o.merchant))
-	}, func(w *work) error {
+	}, func(w *work) (err error) {
 		p = w.Payments.Get(paymentID) // It may have succeeded only since it was read.
-		err := call.once(w, func() (string, error) { return w.createRefund(p, request) })
-		if err == nil && call.Refusal == nil {
-			r = w.Refunds.Get(call.ObjectID)
-		}
+		r, err = makeOnce(call, w, &w.Refunds, func() (string, error) { return w.createRefund(p, request) })
 		return err
 	}, o.partition)
 	if err = call.failure(err); err != nil {
 		return nil, call.replayed, err
 	}
 	if !call.replayed && r.Status == lifecycle.Processing {
-		if after, err := c.observeRefund(caller, r.ID, c.askOfRefund(caller, p, r, lifecycle.FromSend)); err == nil {
-			r = after
+		if after, err := c.hear(hearing{ID: r.ID, Words: []lifecycle.Word{c.askOfRefund(caller, p, r, lifecycle.FromSend)}, Trace: caller.Trace}); err == nil {
+			r = after.Refund
 		}
 	}
 	return r, call.replayed, nil

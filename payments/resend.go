@@ -3,8 +3,12 @@ package payments
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
 	"tollgate/internal/id"
 	"tollgate/internal/problem"
 	"tollgate/payments/store"
@@ -28,80 +32,132 @@ type ResendResult struct {
 	NextCursor string `json:"next_cursor,omitempty"` // If set, there is more: ask again with it.
 }
 
-// Resend queues some of a merchant's events again, for an operator. They keep their ids, so receivers can tell repeats.
-func (c *Core) Resend(caller *Caller, merchant string, r ResendRequest) (result ResendResult, err error) {
-	subscriptions := slices.DeleteFunc(slices.Clone(c.settings.Load().Subscriptions[merchant]), func(s Subscription) bool {
-		return r.Endpoint != "" && s.Endpoint != r.Endpoint
-	})
-	if len(subscriptions) == 0 {
-		return result, problem.NotFound.New("there is no such merchant, or it has no such webhook endpoint")
+// A resending is a request for one merchant.
+type resending struct {
+	Merchant string
+	ResendRequest
+}
+
+// A letter is an event to send again, with the dead delivery that calls for it, if one does.
+type letter struct {
+	Event *store.Record
+	Dead  *store.Delivery
+}
+
+// position orders letters, and is the cursor after one.
+func (l letter) position() string {
+	if l.Dead != nil {
+		return l.Dead.ID
 	}
-	events, dead, next, err := c.eventsToResend(merchant, &r)
-	if result.NextCursor = next; len(events) == 0 {
-		return result, err
+	return l.Event.ID
+}
+
+var resendSurvey = Survey[resending, []letter]{"resend", func(books *store.Reader, _ []*store.Partition, r resending) (letters []letter, err error) {
+	var events []*store.Record
+	var dead []*store.Delivery
+	if r.Event != "" {
+		events, err = books.Event(r.Merchant, r.Event)
+	} else if !r.Dead {
+		events, err = books.EventsBetween(r.Merchant, cmp.Or(r.Cursor, id.Record.First(r.From)), id.Record.First(r.To), resendAtOnce)
+	} else if dead, err = books.DeadLetters(r.Merchant, store.Page{Before: r.Cursor, Limit: resendAtOnce}); err == nil {
+		events, err = books.EventsOf(dead)
 	}
-	var partitions []int
 	for _, event := range events {
-		partitions = append(partitions, event.Partition)
-	}
-	err = c.do(caller, func(tx *store.Tx) {
-		for _, letter := range dead {
-			tx.Deliveries.Want(letter.ID)
+		if !r.Dead {
+			letters = append(letters, letter{Event: event})
 		}
-	}, func(w *work) error {
-		result.Queued = 0
-		for _, event := range events {
-			for _, s := range subscriptions {
-				if s.Wants(event.Type) && (!r.Dead || w.revive(dead, event.ID, s.Endpoint)) {
-					w.Enqueue(event, s.Endpoint, w.now)
-					result.Queued++
-				}
+		for _, delivery := range dead {
+			if delivery.EventID == event.ID {
+				letters = append(letters, letter{event, delivery})
 			}
 		}
-		return w.noteAction(owner{merchant: merchant, partition: partitions[0]}, "resend", r.Event, r)
-	}, partitions...)
-	return result, err
-}
-
-// revive takes an event's letters to an endpoint off the dead list, and reports whether any was still on it.
-func (w *work) revive(dead []*store.Delivery, eventID, endpoint string) (found bool) {
-	for _, letter := range dead {
-		if letter.EventID != eventID || letter.Endpoint != endpoint {
-			continue
-		}
-		if letter = w.Deliveries.Get(letter.ID); letter != nil && letter.State == store.Dead {
-			letter.State, found = store.Resent, true
-			w.Deliveries.Put(letter)
-		}
 	}
-	return found
-}
+	return letters, err
+}}
 
-func (c *Core) eventsToResend(merchant string, r *ResendRequest) (events []*store.Record, dead []*store.Delivery, next string, err error) {
+func (r *ResendRequest) check() error {
 	_, isEvent := id.Record.Partition(r.Event)
 	_, isCursor := id.Partition([]byte(r.Cursor))
 	span := r.From != 0 || r.To != 0
-	switch {
-	case r.Cursor != "" && !isCursor:
-		err = problem.InvalidRequest.New("cursor must be the next_cursor of an earlier answer")
-	case isEvent && !span && !r.Dead:
-		if events, err = c.store.Event(merchant, r.Event); err == nil && len(events) == 0 {
-			err = problem.NotFound.New("the merchant has no such event in this cell")
-		}
-	case r.Event == "" && r.From != 0 && r.From < r.To && !r.Dead:
-		events, err = c.store.EventsBetween(merchant, cmp.Or(r.Cursor, id.Record.First(r.From)), id.Record.First(r.To), resendAtOnce)
-		if len(events) == resendAtOnce {
-			next = events[len(events)-1].ID
-		}
-	case r.Event == "" && !span && r.Dead:
-		if dead, err = c.store.DeadLetters(merchant, store.Page{Before: r.Cursor, Limit: resendAtOnce}); len(dead) == resendAtOnce {
-			next = dead[len(dead)-1].ID
-		}
-		if err == nil {
-			events, err = c.store.EventsOf(dead)
-		}
-	default:
-		err = problem.InvalidRequest.New("give one of: an event's id, from and a later to, or dead")
+	return cmp.Or(
+		require(r.Cursor == "" || isCursor, "cursor must be the next_cursor of an earlier answer"),
+		require(isEvent && !span && !r.Dead || r.Event == "" && (r.From != 0 && r.From < r.To && !r.Dead || !span && r.Dead),
+			"give one of: an event's id, from and a later to, or dead"),
+	)
+}
+
+// Resend queues some of a merchant's events again, for an operator. They keep their ids, so receivers can tell repeats.
+func (c *Core) Resend(caller *Caller, merchant string, r ResendRequest) (result ResendResult, err error) {
+	if !slices.ContainsFunc(c.settings.Load().Subscriptions[merchant], r.reaches) {
+		return result, problem.NotFound.New("there is no such merchant, or it has no such webhook endpoint")
 	}
-	return events, dead, next, err
+	if err := r.check(); err != nil {
+		return result, err
+	}
+	parts, err := resendSurvey.Run(c, resending{merchant, r})
+	letters := slices.SortedFunc(slices.Values(slices.Concat(parts...)), func(a, b letter) int { return cmp.Compare(a.position(), b.position()) })
+	if r.Dead { // They are listed newest first.
+		slices.Reverse(letters)
+	}
+	if err == nil && r.Event != "" && len(letters) == 0 {
+		err = problem.NotFound.New("the merchant has no such event")
+	} else if len(letters) >= resendAtOnce {
+		letters = letters[:resendAtOnce]
+		result.NextCursor = letters[resendAtOnce-1].position()
+	}
+
+	var queued atomic.Int64
+	var calls errgroup.Group
+	for i, l := range letters {
+		calls.Go(func() error {
+			count, err := AtOwner(c, requeueOp, c.requeue, requeuing{*caller, r, l, i == 0})
+			queued.Add(int64(count))
+			return err
+		})
+	}
+	err = cmp.Or(err, calls.Wait())
+	result.Queued = int(queued.Load())
+	return result, err
+}
+
+func (r *ResendRequest) reaches(s Subscription) bool {
+	return r.Endpoint == "" || s.Endpoint == r.Endpoint
+}
+
+type requeuing struct {
+	Caller  Caller
+	Request ResendRequest
+	Letter  letter
+	First   bool // The request is journalled with its first letter.
+}
+
+var requeueOp = cluster.Op[requeuing, int]{Name: "requeue"}
+
+func (c *Core) requeue(r requeuing) (queued int, err error) {
+	event := r.Letter.Event
+	err = c.do(&r.Caller, nil, func(w *work) error {
+		queued = 0
+		for _, s := range w.Subscriptions[event.Merchant] {
+			if r.Request.reaches(s) && s.Wants(event.Type) && (r.Letter.Dead == nil || r.Letter.Dead.Endpoint == s.Endpoint && w.revive(r.Letter.Dead.ID)) {
+				w.Enqueue(event, s.Endpoint, w.now)
+				queued++
+			}
+		}
+		if !r.First {
+			return nil
+		}
+		return w.noteAction(owner{merchant: event.Merchant, partition: event.Partition}, "resend", r.Request.Event, r.Request)
+	}, event.Partition)
+	return queued, err
+}
+
+// revive takes a delivery off the dead list, and reports whether it was still on it.
+func (w *work) revive(deliveryID string) bool {
+	d := w.Deliveries.Get(deliveryID)
+	if d == nil || d.State != store.Dead {
+		return false
+	}
+	d.State = store.Resent
+	w.Deliveries.Put(d)
+	return true
 }

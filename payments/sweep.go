@@ -50,8 +50,11 @@ func (c *Core) Run(ctx context.Context) {
 
 // Sweep expires holds, and starts polls of the payments and refunds that are due. It reports whether more are waiting.
 func (c *Core) Sweep() (more bool, err error) {
-	for _, sweep := range []func() (int, error){c.expireHolds, c.sweepPayments, c.sweepRefunds} {
+	for _, sweep := range []func() (int, error){c.expireHolds, c.sweepPayments, c.sweepRefunds, c.sweepTransfers} {
 		found, failure := sweep()
+		if store.Elsewhere(failure) { // A partition has just been fenced, and the next sweep will leave it out.
+			continue
+		}
 		more, err = more || found == sweepSize, errors.Join(err, failure)
 	}
 	return more, err
@@ -84,10 +87,12 @@ func (c *Core) expireHolds() (int, error) {
 	return len(holds), errors.Join(err, stuck)
 }
 
-// A lane is one channel's payments, or its refunds. Each has its own places, so that a hung channel delays no other.
+// A lane is one channel's payments, or its refunds, or the transfers to one cell.
+// Each has its own places, so that one that hangs delays no other.
 type lane struct {
 	channel string
 	refunds bool
+	cell    string
 }
 
 func (c *Core) underWay(l lane) *atomic.Int64 {
@@ -142,7 +147,7 @@ func (c *Core) poll(dues []due) error {
 			if !follow.Due(w.now) {
 				return false
 			}
-			if len(calls[l])+int(c.underWay(l).Load()) >= maxPolls {
+			if !c.hasRoom(l, calls) {
 				follow.Postpone(w.now)
 			} else {
 				follow.Claim(w.longestPoll(l.channel), w.now)
@@ -153,18 +158,26 @@ func (c *Core) poll(dues []due) error {
 		for _, d := range dues {
 			p := w.Payments.Get(d.paymentID)
 			if d.refundID == "" {
-				if claim(&p.Follow, lane{p.Channel(), false}, func() { c.pollPayment(cell, p) }) {
+				if claim(&p.Follow, lane{channel: p.Channel()}, func() { c.pollPayment(cell, p) }) {
 					w.Payments.Put(p)
 				}
-			} else if r := w.Refunds.Get(d.refundID); claim(&r.Follow, lane{p.Attempts[r.Attempt-1].Channel, true}, func() { c.pollRefund(cell, p, r) }) {
+			} else if r := w.Refunds.Get(d.refundID); claim(&r.Follow, lane{channel: p.Attempts[r.Attempt-1].Channel, refunds: true}, func() { c.pollRefund(cell, p, r) }) {
 				w.Refunds.Put(r)
 			}
 		}
 		return nil
 	}, partitions...)
-	if err != nil {
-		return err
+	if err == nil {
+		c.start(calls)
 	}
+	return err
+}
+
+func (c *Core) hasRoom(l lane, calls map[lane][]func()) bool {
+	return len(calls[l])+int(c.underWay(l).Load()) < maxPolls
+}
+
+func (c *Core) start(calls map[lane][]func()) {
 	for l, started := range calls {
 		count := c.underWay(l)
 		count.Add(int64(len(started)))
@@ -175,7 +188,6 @@ func (c *Core) poll(dues []due) error {
 			})
 		}
 	}
-	return nil
 }
 
 // pollPayment closes or queries a payment, and returns it as it then stands. A charge that the channel has
@@ -189,8 +201,8 @@ func (c *Core) pollPayment(caller *Caller, p *lifecycle.Payment) *lifecycle.Paym
 	if words[0].Outcome == channels.NotFound && p.Status == lifecycle.Processing && !p.WantsClose(c.now()) {
 		words = append(words, c.askOfPayment(caller, p, lifecycle.FromSend))
 	}
-	if after, err := c.observePayment(caller, p, len(p.Attempts), words...); err == nil {
-		return after
+	if after, err := c.hear(hearingOf(caller, p, words...)); err == nil {
+		return after.Payment
 	}
 	return p
 }
@@ -200,15 +212,11 @@ func (c *Core) pollRefund(caller *Caller, p *lifecycle.Payment, r *lifecycle.Ref
 	if words[0].Outcome == channels.NotFound {
 		words = append(words, c.askOfRefund(caller, p, r, lifecycle.FromSend))
 	}
-	_, _ = c.observeRefund(caller, r.ID, words...) // It logs a failure, and the refund falls due again.
+	_, _ = c.hear(hearing{ID: r.ID, Words: words}) // It logs a failure, and the refund falls due again.
 }
 
 // Prune deletes some working records that are past their retention, and reports whether there may be more.
 func (c *Core) Prune() (more bool, err error) {
-	owned, err := c.store.Owned()
-	if len(owned) == 0 {
-		return false, err
-	}
 	now, keep := c.now(), c.settings.Load().Retention
-	return c.store.Prune(owned[0].Number, now.Add(-keep.Deliveries), now.Add(-keep.Exchanges))
+	return c.store.Prune(now.Add(-keep.Deliveries), now.Add(-keep.Exchanges))
 }

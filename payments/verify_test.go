@@ -35,7 +35,7 @@ func TestVerifyReportsTampering(t *testing.T) {
 		{"open payment is forgotten", "payments", "UPDATE payments SET due_at = 0", "nothing will follow it up"},
 		{"order has two payments", "payments", "UPDATE payments SET order_no = 'same'", "another live or paid payment"},
 		{"payment is deleted", "payments", "DELETE FROM payments WHERE " + sale, "has refunds but does not exist"},
-		{"transfer is redirected", "transfers", "UPDATE transfers SET to_user = 'eve'", "in the journal but nowhere else"},
+		{"transfer is redirected", "transfers", "UPDATE transfers SET to_user = 'eve'", "received by another user"},
 	}
 	onEachDatabase(t, func(t *testing.T, c *cell) {
 		c.topUp("ann", 110)

@@ -99,17 +99,18 @@ func ViewHold(h *ledger.Hold) *HoldView {
 
 // A TransferView shows a transfer.
 type TransferView struct {
-	ID        string           `json:"id"`
-	Status    lifecycle.Status `json:"status"`
-	User      string           `json:"user"`
-	ToUser    string           `json:"to_user"`
-	Amount    int64            `json:"amount"`
-	Currency  string           `json:"currency"`
-	Version   int64            `json:"version"`
-	CreatedAt clock.Time       `json:"created_at"`
+	ID        string                `json:"id"`
+	Status    ledger.TransferStatus `json:"status"`
+	Reason    string                `json:"reason,omitempty"`
+	User      string                `json:"user"`
+	ToUser    string                `json:"to_user"`
+	Amount    int64                 `json:"amount"`
+	Currency  string                `json:"currency"`
+	Version   int64                 `json:"version"`
+	CreatedAt clock.Time            `json:"created_at"`
 }
 
-// ViewTransfer shows a transfer. Both its halves commit together, so one that exists has succeeded.
+// ViewTransfer shows a transfer.
 func ViewTransfer(t *ledger.Transfer) *TransferView {
-	return &TransferView{t.ID, lifecycle.Succeeded, t.User, t.ToUser, t.Amount, t.Currency, 1, t.CreatedAt}
+	return &TransferView{t.ID, t.Status, t.Reason, t.User, t.ToUser, t.Amount, t.Currency, t.Version, t.CreatedAt}
 }

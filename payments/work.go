@@ -2,13 +2,16 @@ package payments
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
 	"tollgate/payments/ledger"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 // A work is one command's turn at the books.
@@ -21,9 +24,22 @@ type work struct {
 
 // do runs one command, with the rules of store.Command.
 func (c *Core) do(caller *Caller, want func(*store.Tx), apply func(*work) error, partitions ...int) error {
-	return c.store.Do(&store.Command{Partitions: partitions, Want: want, Apply: func(tx *store.Tx) error {
-		return apply(&work{tx, c.settings.Load(), caller, c.now()})
-	}})
+	command := c.command(caller, want, apply)
+	command.Partitions = partitions
+	return c.store.Do(command)
+}
+
+func (c *Core) command(caller *Caller, want func(*store.Tx), apply func(*work) error) *store.Command {
+	return &store.Command{Want: want, Apply: func(tx *store.Tx) error { return apply(&work{tx, c.settings.Load(), caller, c.now()}) }}
+}
+
+// AtOwner does an op here or, if that needs a partition that is another cell's, there.
+func AtOwner[In, Out any](c *Core, op cluster.Op[In, Out], here func(In) (Out, error), in In) (Out, error) {
+	out, err := here(in)
+	if referral, elsewhere := errors.AsType[*router.Referral](err); elsewhere {
+		return op.AskOwner(c.cells, referral.Partition, in)
+	}
+	return out, err
 }
 
 // wantAccounts names the rows that posting to a user's wallet and to these accounts will need.

@@ -108,6 +108,6 @@ func CheckCells(at conf.Place, cells []CellConfig) {
 		at.At("stateless").Require(!cell.Stateless || !overLink, "a Tollgate cell holds its users' money, so it cannot be stateless")
 		cell.Check(at)
 	}
-	at.Require(weight > 0, "list at least one cell, with a weight above 0")
+	at.Require(weight > 0 || len(cells) == 0, "give at least one cell a weight above 0")
 	at.Require(len(cells) <= Partitions, "there can be at most %d cells", Partitions)
 }

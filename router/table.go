@@ -12,7 +12,10 @@ import (
 // A Table routes partitions to instances under one config.
 type Table struct {
 	Instances []*Instance
-	cells     [Partitions][]*cell // The owner, then any that may stand in for it.
+	cells     [Home + 1][]*cell // The ring's proposal, then any that may stand in for it.
+	all       []*cell
+	byName    map[string][]*cell
+	turn      atomic.Uint32
 }
 
 type cell struct {
@@ -31,9 +34,11 @@ type Instance struct {
 // NewTable builds a table. An instance that is also in the previous one, which may be nil,
 // keeps its breaker unless the breaker's settings have changed.
 func NewTable(configs []CellConfig, breakers breaker.Config, previous *Table, log *slog.Logger) *Table {
-	t := new(Table)
+	t := &Table{byName: map[string][]*cell{}}
 	cells := make([]cell, len(configs))
 	for i := range configs {
+		t.all = append(t.all, &cells[i])
+		t.byName[configs[i].Name] = []*cell{&cells[i]}
 		for _, endpoint := range configs[i].Instances {
 			instance := &Instance{Index: len(t.Instances), Cell: &configs[i], Endpoint: endpoint}
 			if old := previous.Find(instance); old != nil && old.Breaker.Config() == breakers {
@@ -70,11 +75,24 @@ func (t *Table) Find(like *Instance) *Instance {
 	return nil
 }
 
-// Candidates yields the instances that may serve a partition, in the order to try them.
-// Those of one cell take turns at being first.
-func (t *Table) Candidates(partition int) iter.Seq[*Instance] {
+// Has reports whether a cell is in the table.
+func (t *Table) Has(cell string) bool { return t.byName[cell] != nil }
+
+// Anywhere stands for the partition of a call that every cell can answer.
+const Anywhere = -1
+
+// Candidates yields the instances that may serve a partition, in the order to try them: its owner's if that is
+// one of the cells, or else those that the ring proposes. Those of one cell take turns at being first.
+func (t *Table) Candidates(partition int, owner string) iter.Seq[*Instance] {
 	return func(yield func(*Instance) bool) {
-		for _, c := range t.cells[partition] {
+		cells, start := t.byName[owner], 0
+		if partition == Anywhere {
+			cells, start = t.all, int(t.turn.Add(1)%uint32(len(t.all)))
+		} else if cells == nil {
+			cells = t.cells[partition]
+		}
+		for n := range cells {
+			c := cells[(start+n)%len(cells)]
 			first, count := 0, len(c.instances)
 			if count > 1 {
 				first = int(c.turn.Add(1) % uint32(count))

@@ -29,6 +29,10 @@ type paymentArg struct {
 	ID string `arg:"" help:"The payment's id."`
 }
 
+type channelArg struct {
+	Channel string `arg:"" help:"The channel's name."`
+}
+
 type merchantArg struct {
 	Merchant string `arg:"" help:"The merchant's id."`
 }
@@ -46,11 +50,17 @@ type stateArgs struct {
 // adminCommand is the client of the operator API. It prints each answer's JSON.
 type adminCommand struct {
 	target
-	Cell   string `help:"For lists, the cell to ask, if there are several."`
 	Cursor string `help:"For lists, the next_cursor of the page before."`
 	Limit  int    `help:"For lists, the size of a page."`
 
-	Cells     struct{}   `cmd:"" help:"Show what each cell owns."`
+	Cells    struct{} `cmd:"" help:"Show what each cell owns."`
+	Channels struct{} `cmd:"" help:"Show each channel's score, breaker and load."`
+	Drain    struct {
+		channelArg
+		Reason string        `required:"" help:"Why, for the journal."`
+		For    time.Duration `required:"" help:"How long, like 30m."`
+	} `cmd:"" help:"Keep new payments from a channel for a while."`
+	Undrain   channelArg `cmd:"" help:"End a drain early."`
 	Payment   paymentArg `cmd:"" help:"Show a payment."`
 	Refunds   paymentArg `cmd:"" help:"List a payment's refunds."`
 	Exchanges paymentArg `cmd:"" help:"List the messages with a payment's channels."`
@@ -81,6 +91,8 @@ type adminCommand struct {
 }
 
 func (a paymentArg) path(rest string) string { return "/payments/" + url.PathEscape(a.ID) + rest }
+func (a channelArg) path(rest string) string { return "/channels/" + url.PathEscape(a.Channel) + rest }
+
 func (a merchantArg) path(rest string) string {
 	return "/merchants/" + url.PathEscape(a.Merchant) + rest
 }
@@ -98,6 +110,9 @@ func (c *adminCommand) Run(ctx context.Context, parsed *kong.Context) error {
 		body any // Nil for a GET.
 	}{
 		"cells":          {"/cells", nil},
+		"channels":       {"/channels", nil},
+		"drain":          {c.Drain.path("/drain"), admin.DrainRequest{Reason: c.Drain.Reason, Seconds: int64(c.Drain.For.Seconds())}},
+		"undrain":        {c.Undrain.path("/undrain"), struct{}{}},
 		"payment":        {c.Payment.path(""), nil},
 		"refunds":        {c.Refunds.path("/refunds"), nil},
 		"exchanges":      {c.Exchanges.path("/exchanges"), nil},
@@ -156,7 +171,7 @@ func (c *adminCommand) send(ctx context.Context, path, idempotencyKey string, pa
 		return nil, err
 	}
 	query := url.Values{}
-	for name, value := range map[string]string{"cell": c.Cell, "cursor": c.Cursor, "limit": strings.TrimPrefix(strconv.Itoa(c.Limit), "0")} {
+	for name, value := range map[string]string{"cursor": c.Cursor, "limit": strings.TrimPrefix(strconv.Itoa(c.Limit), "0")} {
 		if value != "" {
 			query.Set(name, value)
 		}

@@ -6,34 +6,8 @@ import (
 	"fmt"
 
 	"tollgate/internal/app"
-	"tollgate/internal/cluster"
 	"tollgate/payments/store"
 )
-
-type cellsCommand struct {
-	Init   cellsInitCommand   `cmd:"" help:"Give each running cell its partitions, once."`
-	Status cellsStatusCommand `cmd:"" help:"Show what each running cell owns."`
-}
-
-type cellsInitCommand struct{ configFlag }
-
-func (c *cellsInitCommand) Run() error { return showCells(c.Config, (*cluster.Cluster).Init) }
-
-type cellsStatusCommand struct{ configFlag }
-
-func (c *cellsStatusCommand) Run() error { return showCells(c.Config, (*cluster.Cluster).Statuses) }
-
-func showCells(path string, ask func(*cluster.Cluster) ([]cluster.Status, error)) error {
-	config, err := app.Load(path)
-	if err != nil {
-		return err
-	}
-	statuses, err := ask(config.Cluster())
-	for _, status := range statuses {
-		fmt.Printf("%s: %d partitions, %d journal records\n", status.Cell, len(status.Partitions), status.Records)
-	}
-	return err
-}
 
 // cellBooks is the flags that name one cell's database.
 type cellBooks struct {
@@ -99,7 +73,10 @@ func (c *restoreCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return checkCopy(ctx, string(cell.Database), cell.Name)
+	if err = checkCopy(ctx, string(cell.Database), cell.Name); err == nil {
+		fmt.Println("It serves nobody until you have started it and run: tollgate cells confirm", cell.Name)
+	}
+	return err
 }
 
 func checkCopy(ctx context.Context, path, cell string) error {

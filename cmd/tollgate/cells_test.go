@@ -44,7 +44,7 @@ func (s *site) userOf(cell string) string {
 func (s *site) showsNoEmptyAccount(c *client.Client) {
 	s.t.Helper()
 	for _, path := range []string{"balances", "entries", "payments", "events", "holds/h"} {
-		contains(s.t, string(expect(s.t, "503 unavailable", c, "GET /v1/"+path, "", "").Body), "does not own this partition")
+		contains(s.t, string(expect(s.t, "503 unavailable", c, "GET /v1/"+path, "", "").Body), "no cell serves this user")
 	}
 	expect(s.t, "503 unavailable", c, "POST /v1/payments", "k", asJSON(order("card", "")))
 }
@@ -74,9 +74,9 @@ func TestTwoCells(t *testing.T) {
 		equal(t, "an operator's read", summary(s.admin(t, "viewer", "GET /payments/"+p.ID, "")), "200 closed")
 		s.awaitWebhooks(allEvents(t, c))
 	}
-	expect(t, "409 invalid_state", s.as(""), "GET /v1/payments", "", "")
-	expect(t, "409 invalid_state", eve, "POST /v1/transfers", "k", asJSON(client.TransferRequest{ToUser: s.userOf("west"), Amount: 1, Currency: "USD"}))
-	contains(t, s.run(1, "admin", "balances", "shop"), "name one")
+	equal(t, "the merchant's payments", len(must(s.as("").ListPayments(t.Context(), "", client.Paging{})).Data), 4)
+	expect(t, "201 succeeded", eve, "POST /v1/transfers", "k", asJSON(client.TransferRequest{ToUser: s.userOf("west"), Amount: 1, Currency: "USD"}))
+	expect(t, "201 succeeded", walt, "POST /v1/transfers", "k", asJSON(client.TransferRequest{ToUser: s.userOf("east"), Amount: 1, Currency: "USD"}))
 	contains(t, s.run(0, "admin", "wallet", "shop", s.userOf("west")), `"available": 5000`)
 	contains(t, s.run(0, "verify"), "east: 2 payments", "west: 2 payments")
 	s.initCells(0)
@@ -90,8 +90,9 @@ func TestTwoCells(t *testing.T) {
 	}
 	reload(strings.Replace(s.config, "cells:\n", "cells:\n"+cell("north", 5), 1))
 	north := s.serve("cell", "--name", "north")
-	contains(t, s.initCells(1), "given their partitions already")
-	s.showsNoEmptyAccount(s.as(s.userOf("north")))
+	contains(t, s.initCells(0), "north: 0 partitions")
+	hasBalance(t, eve, 5000, 0)
+	hasBalance(t, walt, 5000, 0)
 	north.stop()
 	reload(s.config)
 
@@ -100,7 +101,7 @@ func TestTwoCells(t *testing.T) {
 		move(t, path, path+".lost")
 	}
 	s.serve("cell", "--name", "west")
-	contains(t, s.initCells(1), "restore its database")
+	contains(t, s.initCells(1), "restore the database")
 	s.showsNoEmptyAccount(walt)
 	hasBalance(t, eve, 5000, 0)
 	contains(t, s.run(1, "verify"), "do not have exactly one owner")

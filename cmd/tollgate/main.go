@@ -14,7 +14,7 @@ import (
 )
 
 type commands struct {
-	Up        upCommand        `cmd:"" group:"Run" help:"Run a gateway, one SQLite cell and simulated channels, with no other service."`
+	Up        upCommand        `cmd:"" group:"Run" help:"Run a gateway, SQLite cells and simulated channels, with no other service."`
 	Gateway   gatewayCommand   `cmd:"" group:"Run" help:"Run the gateway."`
 	Cell      cellCommand      `cmd:"" group:"Run" help:"Run one instance of a cell."`
 	Simulator simulatorCommand `cmd:"" group:"Run" help:"Run the simulated channels."`
@@ -23,7 +23,7 @@ type commands struct {
 	Credentials credentialsCommand `cmd:"" group:"Use" help:"Print a key, a user's token and an admin token."`
 
 	Check   checkCommand   `cmd:"" group:"Operate" help:"Validate a config file."`
-	Cells   cellsCommand   `cmd:"" group:"Operate" help:"Give cells their partitions, or show what they own."`
+	Cells   cellsCommand   `cmd:"" group:"Operate" help:"Show what the cells own, and move partitions between them."`
 	Admin   adminCommand   `cmd:"" group:"Operate" help:"Look into payments, wallets and webhooks, and act on them."`
 	Verify  verifyCommand  `cmd:"" group:"Operate" help:"Check the books, running or not."`
 	Backup  backupCommand  `cmd:"" group:"Operate" help:"Copy a running SQLite cell to a file."`

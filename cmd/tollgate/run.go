@@ -36,6 +36,7 @@ type upCommand struct {
 	Dir         string `default:".tollgate" placeholder:"DIR" help:"Where the config and the data are kept (default: .tollgate)."`
 	Listen      string `placeholder:"ADDRESS" help:"The gateway's address (default: 127.0.0.1:8080)."`
 	AdminListen string `placeholder:"ADDRESS" help:"The admin listener's address (default: 127.0.0.1:9090)."`
+	Cells       int    `placeholder:"N" help:"How many cells a new folder gets (default: 1)."`
 }
 
 const welcome = `

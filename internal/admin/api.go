@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/cluster"
+	"tollgate/internal/controls"
 	"tollgate/internal/id"
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
@@ -49,37 +50,69 @@ func (s *Server) addAPI(mux *http.ServeMux) {
 	for _, call := range Calls {
 		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, s.passToCell))
 	}
-	mux.Handle("GET "+Prefix+"/cells", s.guard(RoleViewer, s.listCells))
+	for call, answer := range map[Call]func(*http.Request, Operator) (any, error){
+		{http.MethodGet, "/cells", RoleViewer}:                      s.listCells,
+		{http.MethodGet, "/channels", RoleViewer}:                   s.listChannels,
+		{http.MethodPost, "/channels/{name}/drain", RoleOperator}:   s.drain,
+		{http.MethodPost, "/channels/{name}/undrain", RoleOperator}: s.undrain,
+	} {
+		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, inJSON(answer)))
+	}
 	mux.Handle(Prefix+"/", s.guard(RoleViewer, func(http.ResponseWriter, *http.Request, Operator) error {
 		return problem.NotFound.New("there is no such call; docs/operations.md lists them")
 	}))
 }
 
-func (s *Server) listCells(w http.ResponseWriter, _ *http.Request, _ Operator) error {
-	statuses, err := s.state.Load().cells.Statuses()
-	if err != nil {
-		return err
+func inJSON(answer func(*http.Request, Operator) (any, error)) func(http.ResponseWriter, *http.Request, Operator) error {
+	return func(w http.ResponseWriter, r *http.Request, operator Operator) error {
+		result, err := answer(r, operator)
+		if err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", "application/json")
+		return json.MarshalWrite(w, result, json.Deterministic(true))
 	}
-	w.Header().Set("Content-Type", "application/json")
-	return json.MarshalWrite(w, map[string]any{"data": statuses})
 }
 
+func decode[T any](r *http.Request) (request T, err error) {
+	if err := json.UnmarshalRead(io.LimitReader(r.Body, maxBody), &request, json.RejectUnknownMembers(true)); err != nil {
+		return request, problem.InvalidRequest.New("cannot read the body: %v", err)
+	}
+	return request, nil
+}
+
+// control sets one of the deployment's controls, or removes it if the value is nil.
+func (s *Server) control(r *http.Request, operator Operator, key string, value []byte) error {
+	err := s.process.Controls.Set(controls.Change{Operator: operator.Name, RequestID: r.Header.Get(headerRequestID), Key: key, Value: value})
+	if err == nil {
+		s.log.Info("an operator has changed a control", "operator", operator.Name, "control", key, "value", string(value))
+	}
+	return err
+}
+
+func (s *Server) listCells(*http.Request, Operator) (any, error) {
+	return map[string]any{"data": cluster.Summarise(s.process.Cells.Refresh())}, nil
+}
+
+// passToCell sends a call to the owner of what its path names. Any cell answers the rest, by asking the others.
 func (s *Server) passToCell(w http.ResponseWriter, r *http.Request, operator Operator) error {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if err != nil {
 		return problem.BodyTooLarge.New("the body may take up to %d bytes, and must be sent whole", maxBody)
 	}
-	cells, query := s.state.Load().cells, r.URL.Query()
-	cell, err := cellFor(cells, r, query.Get("cell"))
-	if err != nil {
-		return err
-	}
-	query.Del("cell")
-	reply, err := cells.Command(cell, link.Request{
-		Method: []byte(r.Method), Target: []byte(strings.TrimPrefix(r.URL.EscapedPath(), Prefix) + "?" + query.Encode()),
+	request := link.Request{
+		Method: []byte(r.Method), Target: []byte(strings.TrimPrefix(r.URL.RequestURI(), Prefix)),
 		User: []byte(operator.Name), IdempotencyKey: []byte(r.Header.Get(sign.HeaderIdempotencyKey)),
-		RequestID: []byte(w.Header().Get(headerRequestID)), Body: body,
-	})
+		RequestID: []byte(r.Header.Get(headerRequestID)), Body: body,
+	}
+	var reply link.Reply
+	if partition, isID := id.Partition([]byte(r.PathValue("id"))); isID {
+		reply, err = s.process.Cells.ToOwner(partition, request)
+	} else if user := r.PathValue("user"); user != "" {
+		reply, err = s.process.Cells.ToOwner(router.Partition([]byte(user)), request)
+	} else {
+		reply, err = s.process.Cells.ToAny(request)
+	}
 	if err != nil {
 		return err
 	}
@@ -89,24 +122,6 @@ func (s *Server) passToCell(w http.ResponseWriter, r *http.Request, operator Ope
 	w.WriteHeader(reply.Status)
 	_, _ = w.Write(reply.Body)
 	return nil
-}
-
-// cellFor returns the owner of what the path names. Anything else is asked of one cell, which must be
-// named if there are several, so that nobody takes one cell's answer for the whole.
-func cellFor(cells *cluster.Cluster, r *http.Request, named string) (string, error) {
-	partition, isID := id.Partition([]byte(r.PathValue("id")))
-	switch user := r.PathValue("user"); {
-	case isID:
-		return cells.Owner(partition), nil
-	case user != "":
-		return cells.Owner(router.Partition([]byte(user))), nil
-	case named != "":
-		return named, nil
-	case len(cells.Cells) == 1 || r.PathValue("id") != "":
-		return cells.Cells[0].Name, nil
-	default:
-		return "", problem.InvalidRequest.New("there are several cells; name one with the parameter cell")
-	}
 }
 
 func (s *Server) explain(err error) *problem.Problem {

@@ -19,7 +19,9 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"tollgate/channels"
 	"tollgate/internal/cluster"
+	"tollgate/internal/controls"
 	"tollgate/internal/problem"
 )
 
@@ -27,30 +29,34 @@ import (
 type Process struct {
 	Ready        func() error // Nil when the process can do its job.
 	WriteMetrics func(io.Writer)
+	Cells        *cluster.Cluster
+	Controls     *controls.Board
+	EdgeChannels func() []channels.Standing // Those of its gateway, if it is one.
 }
 
 // A Server is the admin listener.
 type Server struct {
-	http  *http.Server
-	log   *slog.Logger
-	state atomic.Pointer[state]
+	http    *http.Server
+	log     *slog.Logger
+	process Process
+	state   atomic.Pointer[state]
 }
 
 // state is what a reload replaces.
 type state struct {
 	operators map[[sha256.Size]byte]Operator // By their token's digest, so look-ups leak no timing.
-	cells     *cluster.Cluster
+	channels  []string
 }
 
 // New returns a server for a checked config.
-func New(config *Config, cells *cluster.Cluster, process Process, log *slog.Logger) *Server {
+func New(config *Config, channels []string, process Process, log *slog.Logger) *Server {
 	metrics.ExposeMetadata(true)
 	mux := http.NewServeMux()
-	s := &Server{log: log, http: &http.Server{
+	s := &Server{log: log, process: process, http: &http.Server{
 		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}}
-	s.Apply(config, cells)
+	s.Apply(config, channels)
 	s.addAPI(mux)
 
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
@@ -64,7 +70,7 @@ func New(config *Config, cells *cluster.Cluster, process Process, log *slog.Logg
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		process.WriteMetrics(w)
-		metrics.WriteProcessMetrics(w)
+		metrics.WritePrometheus(w, true)
 	})
 	for pattern, handler := range map[string]http.HandlerFunc{"GET /debug/pprof/": pprof.Index, "GET /debug/pprof/profile": pprof.Profile} {
 		mux.Handle(pattern, s.guard(RoleAdmin, func(w http.ResponseWriter, r *http.Request, _ Operator) error {
@@ -75,20 +81,21 @@ func New(config *Config, cells *cluster.Cluster, process Process, log *slog.Logg
 	return s
 }
 
-// Apply puts a checked config's operators and cells in force.
-func (s *Server) Apply(config *Config, cells *cluster.Cluster) {
+// Apply puts a checked config's operators, and its channels' names, in force.
+func (s *Server) Apply(config *Config, channels []string) {
 	operators := map[[sha256.Size]byte]Operator{}
 	for _, operator := range config.Operators {
 		operators[sha256.Sum256([]byte(operator.Token))] = operator
 	}
-	s.state.Store(&state{operators, cells})
+	s.state.Store(&state{operators, channels})
 }
 
 const headerRequestID = "X-Request-Id"
 
 func (s *Server) guard(needed Role, next func(http.ResponseWriter, *http.Request, Operator) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(headerRequestID, strings.ToLower(rand.Text()))
+		r.Header.Set(headerRequestID, strings.ToLower(rand.Text()))
+		w.Header().Set(headerRequestID, r.Header.Get(headerRequestID))
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		switch operator, known := s.state.Load().operators[sha256.Sum256([]byte(token))]; {
 		case !known || !strings.EqualFold(scheme, "Bearer"):

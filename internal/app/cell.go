@@ -7,15 +7,17 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"tollgate/channels"
-	"tollgate/channels/sim"
+	"tollgate/internal/admin"
+	"tollgate/internal/cluster"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
 	"tollgate/payments"
 	"tollgate/payments/api"
+	"tollgate/payments/move"
 	"tollgate/payments/notify"
 	"tollgate/payments/store"
 )
@@ -41,14 +43,15 @@ func RunCell(ctx context.Context, configPath string, options CellOptions, logs i
 		if err != nil {
 			return err
 		}
-		books, err := p.openStore(ctx, config)
+		c, err := p.openCell(ctx, config)
 		if err == nil {
-			err = p.startCell(config, books, listener)
+			err = p.serveCell(c, listener)
 		}
 		if err != nil {
 			return err
 		}
-		if err := p.cell.ready(); err != nil {
+		p.admit(c)
+		if err := c.ready(); err != nil {
 			p.log.Warn("not ready", "reason", err)
 		}
 		if address := cmp.Or(options.AdminListen, config.AdminListen); address != "" {
@@ -60,51 +63,41 @@ func RunCell(ctx context.Context, configPath string, options CellOptions, logs i
 	})
 }
 
-// RunSimulator serves as the simulated channels until ctx ends.
-func RunSimulator(ctx context.Context, configPath string, logs io.Writer) error {
-	return run(ctx, configPath, logs, func(p *process) error {
-		if p.config.Simulator == nil {
-			return errors.New("the config has no simulator section; give it listen and secret")
-		}
-		listener, err := p.bind("simulator", p.config.Simulator.Listen)
-		if err != nil {
-			return err
-		}
-		return p.startSimulator(listener)
-	})
-}
-
-func (p *process) startSimulator(listener net.Listener) error {
-	simulator, err := sim.Open(p.config.Simulator, p.log, time.Now)
-	if err == nil {
-		p.simulating = true
-		p.serve("simulator", simulator, listener)
-	}
-	return err
-}
-
 // A cell is the parts of one instance.
 type cell struct {
 	config   *Cell
 	store    *store.Store
 	core     *payments.Core
 	notifier *notify.Notifier
-
-	pool  *channels.Pool
-	peers atomic.Pointer[peers]
+	mover    *move.Mover
+	admitted chan struct{} // Closed once it has heard what the other cells claim.
 }
 
-// openStore opens a cell's database, which is closed when the process stops.
-func (p *process) openStore(ctx context.Context, config *Cell) (*store.Store, error) {
-	books, err := store.Open(ctx, string(config.Database), config.Name, p.log)
-	if err == nil {
-		p.stops = append(p.stops, func(context.Context) error { return books.Close() })
+// openCell opens a cell's database, which is closed when the process stops.
+func (p *process) openCell(ctx context.Context, config *Cell) (*cell, error) {
+	log := p.log.With("cell", config.Name)
+	books, err := store.Open(ctx, string(config.Database), config.Name, log)
+	if err != nil {
+		return nil, err
 	}
-	return books, err
+	p.stops = append(p.stops, func(context.Context) error { return books.Close() })
+	c := &cell{
+		config: config, store: books, core: payments.New(books, p.cluster, p.config.coreSettings(p.pool), log, time.Now),
+		notifier: notify.New(books, log, time.Now), mover: move.New(books, p.cluster, log, time.Now), admitted: make(chan struct{}),
+	}
+	if p.board == nil {
+		saved, err := c.core.SavedControls()
+		if err != nil {
+			return nil, err
+		}
+		p.newBoard(saved, c.core.SaveControls)
+	}
+	return c, nil
 }
 
-func (p *process) startCell(config *Cell, books *store.Store, listener net.Listener) (err error) {
-	if config.Instances[0].IsTLS() {
+// serveCell answers other cells and operators at once. Users wait for admit.
+func (p *process) serveCell(c *cell, listener net.Listener) error {
+	if c.config.Instances[0].IsTLS() {
 		if p.config.Link.TLS.Certificate == nil {
 			return errors.New("serving links:// needs link.tls.cert_file and link.tls.key_file")
 		}
@@ -112,21 +105,47 @@ func (p *process) startCell(config *Cell, books *store.Store, listener net.Liste
 	} else if host, _, _ := net.SplitHostPort(listener.Addr().String()); !conf.IsLoopback(host) {
 		return errors.New("link:// is not encrypted, so it is for loopback only; use links:// and set link.tls")
 	}
-	c := &cell{config: config, store: books, pool: p.pool}
-	c.core, c.notifier = payments.New(c.store, c.settings(p.config), p.log, time.Now), notify.New(c.store, p.log, time.Now)
-	c.apply(p.config)
-	p.cell = c
-	p.background(c.core.Run)
+
 	p.background(func(ctx context.Context) {
-		<-ctx.Done()
+		select {
+		case <-ctx.Done():
+		case <-c.admitted:
+			c.core.Run(ctx)
+		}
 		c.notifier.Close()
 	})
+	p.background(c.mover.Run)
 
-	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log, Relay: c.relay}
+	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log}
+	handler.Serve(slices.Concat(c.core.Endpoints(), c.mover.Endpoints(), []cluster.Endpoint{
+		notify.FeedSurvey.Endpoint(c.core),
+		admin.StandingsOp.Endpoint(func(cluster.None) ([]channels.Standing, error) { return p.pool.Standings(), nil }),
+	})...)
 	p.serve("cell", &link.Server{
-		Cell: config.Name, Secret: string(p.config.Link.Secret), Requests: handler.Public, Commands: handler.Command, Log: p.log,
+		Cell: c.config.Name, Secret: string(p.config.Link.Secret), Commands: handler.Command, Log: p.log,
+		Requests: func(request *link.Request, reply *link.Reply) {
+			<-c.admitted
+			handler.Public(request, reply)
+		},
 	}, listener)
+	p.stops = append(p.stops, func(context.Context) error {
+		c.mover.Stop()
+		return nil
+	})
 	return nil
+}
+
+// admit lets cells serve users, once they have given up whatever other cells have taken over while they were away.
+func (p *process) admit(cells ...*cell) {
+	p.join()
+	for _, c := range cells {
+		if err := c.mover.Tend(context.Background()); err != nil {
+			p.log.Warn("cannot tend the partitions yet", "cell", c.config.Name, "error", err)
+		}
+		c.apply(p.config, p.pool)
+		close(c.admitted)
+	}
+	p.cells.Store(new(slices.Concat(*p.cells.Load(), cells)))
 }
 
 // accepts refuses a config in which this cell is gone, or has other books.
@@ -137,9 +156,8 @@ func (c *cell) accepts(next *Config) error {
 	return nil
 }
 
-func (c *cell) apply(config *Config) {
-	c.core.Apply(c.settings(config))
-	c.peers.Store(&peers{config.Cluster(), c.pool})
+func (c *cell) apply(config *Config, pool *channels.Pool) {
+	c.core.Apply(config.coreSettings(pool))
 	endpoints := map[string][]notify.EndpointConfig{}
 	for _, merchant := range config.Merchants {
 		endpoints[merchant.ID] = merchant.Webhooks
@@ -147,9 +165,9 @@ func (c *cell) apply(config *Config) {
 	c.notifier.Apply(endpoints)
 }
 
-func (c *cell) settings(config *Config) payments.Settings {
-	s := payments.Settings{Config: &config.Payments, Channels: c.pool, Subscriptions: map[string][]payments.Subscription{}}
-	for _, merchant := range config.Merchants {
+func (c *Config) coreSettings(pool *channels.Pool) payments.Settings {
+	s := payments.Settings{Config: &c.Payments, Channels: pool, Subscriptions: map[string][]payments.Subscription{}}
+	for _, merchant := range c.Merchants {
 		var subscriptions []payments.Subscription
 		for _, endpoint := range merchant.Webhooks {
 			subscriptions = append(subscriptions, payments.Subscription{Endpoint: endpoint.Name, Events: endpoint.Events})
@@ -159,22 +177,19 @@ func (c *cell) settings(config *Config) payments.Settings {
 	return s
 }
 
+// ready is true of a cell with no partitions, if others have them: it must be reachable to be given some.
 func (c *cell) ready() error {
-	owned, err := c.store.Owned()
+	partitions, err := c.store.Partitions()
 	switch {
 	case err != nil:
 		return store.ErrUnreadable // The rest would name the database's host and user to anyone.
 	case c.store.Trouble() != nil:
 		return store.ErrUnavailable
-	case len(owned) == 0:
-		return errors.New("the cell owns no partition; start every cell, then run: tollgate cells init")
+	case slices.ContainsFunc(partitions, func(p *store.Partition) bool { return p.Doubt == cluster.Restored }):
+		return fmt.Errorf("the books have been restored; check them, then run: tollgate cells confirm %s", c.config.Name)
+	case c.mover.NobodyOwnsAnything(partitions):
+		return errors.New("no cell owns a partition; start every cell, then run: tollgate cells init")
 	default:
 		return nil
 	}
-}
-
-func (c *cell) writeMetrics(w io.Writer) {
-	c.store.WriteMetrics(w)
-	c.core.WriteMetrics(w)
-	c.notifier.WriteMetrics(w)
 }

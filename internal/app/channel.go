@@ -4,7 +4,11 @@ import (
 	"time"
 
 	"tollgate/channels"
+	"tollgate/channels/alipay"
 	"tollgate/channels/generic"
+	"tollgate/channels/stripe"
+	"tollgate/channels/wechat"
+	"tollgate/gateway"
 	"tollgate/internal/conf"
 )
 
@@ -12,7 +16,36 @@ import (
 type Channel struct {
 	channels.Config `yaml:",inline"`
 
-	Generic generic.Config `yaml:"generic"`
+	Stripe  *stripe.Config      `yaml:"stripe"`
+	Alipay  *alipay.Config      `yaml:"alipay"`
+	WeChat  *wechat.Config      `yaml:"wechat"`
+	Generic *generic.Config     `yaml:"generic"`
+	HTTP    *gateway.HTTPConfig `yaml:"http"` // For the gateway's routes, not for cells.
+}
+
+// A protocol is one of a channel's sections that has an adapter.
+type protocol struct {
+	name    string
+	url     *string
+	check   func(conf.Place, *channels.Config)
+	adapter func() channels.Adapter
+}
+
+// protocols returns those that the channel has. Once it is checked, that is one or, with an http section, none.
+func (c *Channel) protocols() (all []protocol) {
+	if s := c.Stripe; s != nil {
+		all = append(all, protocol{"stripe", &s.URL, s.Check, func() channels.Adapter { return stripe.New(s, time.Now) }})
+	}
+	if s := c.Alipay; s != nil {
+		all = append(all, protocol{"alipay", &s.URL, s.Check, func() channels.Adapter { return alipay.New(s, time.Now) }})
+	}
+	if s := c.WeChat; s != nil {
+		all = append(all, protocol{"wechat", &s.URL, s.Check, func() channels.Adapter { return wechat.New(s, time.Now) }})
+	}
+	if s := c.Generic; s != nil {
+		all = append(all, protocol{"generic", &s.URL, s.Check, func() channels.Adapter { return generic.New(s, time.Now) }})
+	}
+	return all
 }
 
 func (c *Config) checkChannels(root conf.Place) {
@@ -25,16 +58,32 @@ func (c *Config) checkChannels(root conf.Place) {
 	for i := range c.Channels {
 		channel, at := &c.Channels[i], root.At("channels", i)
 		channel.Check(at, names, merchants)
-		channel.Generic.Check(at.At("generic"), &channel.Config)
+		switch protocols := channel.protocols(); {
+		case len(protocols) == 0 && channel.HTTP != nil:
+			channel.HTTP.Check(at.At("http"))
+		case len(protocols) == 1 && channel.HTTP == nil:
+			protocols[0].check(at.At(protocols[0].name), &channel.Config)
+		default:
+			at.Errorf("give the channel exactly one of the sections stripe, alipay, wechat, generic and http")
+		}
 		configs = append(configs, &channel.Config)
 	}
 	c.Routing.Check(root.At("routing"), configs, merchants)
 }
 
-// members returns the channels with new adapters.
+// members returns the channels that cells call, with new adapters.
 func (c *Config) members() (members []channels.Member) {
 	for i := range c.Channels {
-		members = append(members, channels.Member{Config: &c.Channels[i].Config, Adapter: generic.New(&c.Channels[i].Generic, time.Now)})
+		for _, p := range c.Channels[i].protocols() {
+			members = append(members, channels.Member{Config: &c.Channels[i].Config, Adapter: p.adapter()})
+		}
 	}
 	return members
+}
+
+func (c *Config) channelNames() (names []string) {
+	for _, channel := range c.Channels {
+		names = append(names, channel.Name)
+	}
+	return names
 }

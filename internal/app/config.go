@@ -160,13 +160,18 @@ func (c *Config) Cell(name string) (*Cell, error) {
 	return nil, fmt.Errorf("name one of the cells %v with --name", names)
 }
 
-// Cluster returns the config's cells, to send commands to.
+// Cluster returns the config's cells, to send commands to. The caller closes it.
 func (c *Config) Cluster() *cluster.Cluster {
-	return &cluster.Cluster{Cells: c.gatewaySettings().Cells, Secret: c.Link.Secret}
+	return cluster.New(c.gatewaySettings().Cells, c.Link.Secret)
 }
 
 func (c *Config) gatewaySettings() gateway.Settings {
-	s := gateway.Settings{Config: &c.Gateway, Tokens: &c.Tokens, LinkSecret: c.Link.Secret}
+	s := gateway.Settings{Config: &c.Gateway, Tokens: &c.Tokens, LinkSecret: c.Link.Secret, Routing: &c.Routing}
+	for i := range c.Channels {
+		if channel := &c.Channels[i]; channel.HTTP != nil {
+			s.Channels = append(s.Channels, gateway.Channel{Config: &channel.Config, HTTP: channel.HTTP})
+		}
+	}
 	for _, merchant := range c.Merchants {
 		s.Merchants = append(s.Merchants, merchant.MerchantConfig)
 	}

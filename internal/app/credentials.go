@@ -2,50 +2,17 @@ package app
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
 	"tollgate/gateway"
 	"tollgate/gateway/token"
 	"tollgate/internal/admin"
 )
-
-// The files in a folder made by up.
-const (
-	configName    = "tollgate.yaml"
-	addressesName = "addresses.json"
-)
-
-// Addresses is where up last listened, which its flags and free ports decide.
-type Addresses struct {
-	Gateway   string `json:"gateway"`
-	Admin     string `json:"admin"`
-	Simulator string `json:"simulator"`
-}
-
-// LoadDir reads the config of a folder made by up, with the addresses of its last run.
-func LoadDir(dir string) (*Config, error) {
-	config, err := Load(filepath.Join(dir, configName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no %s; start with: tollgate up --dir %[1]s", dir, configName)
-	} else if err != nil {
-		return nil, err
-	}
-	var last Addresses
-	if text, err := os.ReadFile(filepath.Join(dir, addressesName)); err == nil && json.Unmarshal(text, &last) == nil {
-		config.Gateway.Listen, config.Admin.Listen = last.Gateway, last.Admin
-	}
-	return config, nil
-}
 
 // Credentials is what a caller needs.
 type Credentials struct {

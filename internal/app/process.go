@@ -21,7 +21,9 @@ import (
 	"tollgate/channels"
 	"tollgate/gateway"
 	"tollgate/internal/admin"
+	"tollgate/internal/cluster"
 	"tollgate/internal/conf"
+	"tollgate/internal/controls"
 	"tollgate/internal/heap"
 	"tollgate/internal/sock"
 )
@@ -30,15 +32,21 @@ import (
 type process struct {
 	path    string
 	adjust  func(*Config) error // Fits each config that is loaded to this run, if not nil.
+	applied func()              // Follows each reload, if not nil.
 	config  *Config
 	level   slog.LevelVar
 	log     *slog.Logger
 	metrics *metrics.Set
 	hangups chan os.Signal
 
-	pool       *channels.Pool
+	cluster   *cluster.Cluster
+	refreshed func() // Follows each round of asking the cells.
+	board     *controls.Board
+	joined    bool
+	pool      *channels.Pool // Of the channels that cells call.
+
 	gateway    *gateway.Gateway
-	cell       *cell
+	cells      atomic.Pointer[[]*cell]
 	admin      *admin.Server
 	simulating bool
 
@@ -47,24 +55,6 @@ type process struct {
 	draining atomic.Bool
 
 	adminCertificate, linkCertificate atomic.Pointer[tls.Certificate]
-}
-
-// RunGateway serves as a gateway until ctx ends.
-func RunGateway(ctx context.Context, configPath string, logs io.Writer) error {
-	return run(ctx, configPath, logs, func(p *process) error {
-		public, err := p.bind("gateway", p.config.Gateway.Listen)
-		if err != nil {
-			return err
-		}
-		private, err := p.bind("admin listener", p.config.Admin.Listen)
-		if err == nil {
-			err = p.startGateway(public)
-		}
-		if err == nil {
-			p.startAdmin(private)
-		}
-		return err
-	})
 }
 
 // run loads the config, starts the parts, reloads on demand, and stops everything when ctx ends.
@@ -79,6 +69,9 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 	}
 	p.log = p.config.Log.logger(logs, &p.level)
 	p.pool = channels.NewPool(p.log, time.Now)
+	p.cluster, p.refreshed = cluster.New(nil, ""), func() {}
+	defer p.cluster.Close()
+	p.cells.Store(new([]*cell))
 	p.adopt(p.config)
 	p.background(p.pool.Run)
 	p.countReload(nil, 0)
@@ -155,18 +148,32 @@ func (p *process) serve(part string, s server, listener net.Listener) {
 	p.log.Info("listening", "part", part, "address", listener.Addr().String())
 }
 
-func (p *process) startGateway(listener net.Listener) (err error) {
-	if p.gateway, err = gateway.New(p.config.gatewaySettings(), p.log, time.Now); err != nil {
-		return err
+// newBoard starts the process's copy of the operators' controls.
+func (p *process) newBoard(saved controls.Document, save func(controls.Document) error) {
+	var original controls.Original
+	if len(p.cluster.Cells()) > 0 {
+		original = controls.AtHome(p.cluster)
 	}
-	p.stops = append(p.stops, func(context.Context) error { return p.gateway.Close() })
-	p.serve("gateway", p.gateway, listener)
-	return nil
+	p.board = controls.NewBoard(saved, save, original)
+	p.board.Watch(func(d controls.Document) { p.pool.SetDrains(admin.Drains(d)) })
+}
+
+// join learns who owns what and what the operators have set, and then keeps up with both.
+func (p *process) join() {
+	p.cluster.Refresh()
+	_ = p.board.Refresh() // Home may not be up yet. Until it is, the saved copy holds.
+	if !p.joined {
+		p.joined = true
+		p.background(func(ctx context.Context) { p.cluster.Watch(ctx, p.refreshed) })
+		p.background(p.board.Run)
+	}
 }
 
 // startAdmin comes last, since it reports on the other parts.
 func (p *process) startAdmin(listener net.Listener) {
-	p.admin = admin.New(&p.config.Admin, p.config.Cluster(), admin.Process{Ready: p.ready, WriteMetrics: p.writeMetrics}, p.log)
+	p.admin = admin.New(&p.config.Admin, p.config.channelNames(), admin.Process{
+		Ready: p.ready, WriteMetrics: p.writeMetrics, Cells: p.cluster, Controls: p.board, EdgeChannels: p.edgeChannels,
+	}, p.log)
 	if p.config.Admin.TLS.Certificate != nil {
 		listener = conf.ServeTLS(listener, p.adminCertificate.Load)
 	}
@@ -177,19 +184,27 @@ func (p *process) ready() error {
 	if p.draining.Load() {
 		return errors.New("draining")
 	}
-	if p.cell != nil {
-		return p.cell.ready()
+	for _, c := range *p.cells.Load() {
+		if err := c.ready(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
 func (p *process) writeMetrics(w io.Writer) {
 	p.metrics.WritePrometheus(w)
-	p.pool.WriteMetrics(w)
 	if p.gateway != nil {
 		p.gateway.WriteMetrics(w)
 	}
-	if p.cell != nil {
-		p.cell.writeMetrics(w)
+	if len(*p.cells.Load()) > 0 {
+		p.pool.WriteMetrics(w)
 	}
+}
+
+func (p *process) edgeChannels() []channels.Standing {
+	if p.gateway == nil {
+		return nil
+	}
+	return p.gateway.Channels.Standings()
 }

@@ -2,10 +2,12 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"tollgate/internal/conf"
+	"tollgate/router"
 )
 
 // reloadUntil reloads on SIGHUP and when the config's files change, until ctx ends or a part fails.
@@ -47,22 +49,25 @@ func (p *process) apply(next *Config) error {
 			return fmt.Errorf("%s cannot change while running; restart, or put it back", change.Setting)
 		}
 	}
-	if p.cell != nil {
-		if err := p.cell.accepts(next); err != nil {
+	for _, c := range *p.cells.Load() {
+		if err := c.accepts(next); err != nil {
 			return err
 		}
+	}
+	if router.UsesLink(next.gatewaySettings().Cells) != (len(p.cluster.Cells()) > 0) {
+		return errors.New("changing between Tollgate cells and HTTP ones needs a restart")
 	}
 	// Only the gateway can still refuse, so it goes first.
 	if p.gateway != nil {
-		if err := p.gateway.Apply(next.gatewaySettings()); err != nil {
+		if err := p.gateway.Apply(p.gatewaySettings(next)); err != nil {
 			return err
 		}
 	}
-	if p.cell != nil {
-		p.cell.apply(next)
+	for _, c := range *p.cells.Load() {
+		c.apply(next, p.pool)
 	}
 	if p.admin != nil {
-		p.admin.Apply(&next.Admin, next.Cluster())
+		p.admin.Apply(&next.Admin, next.channelNames())
 	}
 
 	for _, change := range changes {
@@ -71,14 +76,17 @@ func (p *process) apply(next *Config) error {
 	for _, path := range next.source.ChangedFiles(p.config.source) {
 		p.log.Info("file changed", "file", path)
 	}
+	if p.adopt(next); p.applied != nil {
+		p.applied()
+	}
 	p.log.Info("config reloaded", "changes", len(changes))
-	p.adopt(next)
 	return nil
 }
 
 // adopt takes the settings that belong to the process itself.
 func (p *process) adopt(config *Config) {
 	p.config = config
+	p.cluster.Apply(config.gatewaySettings().Cells, config.Link.Secret)
 	p.pool.Apply(config.members(), &config.Routing)
 	p.level.Set(config.Log.Level)
 	p.adminCertificate.Store(config.Admin.TLS.Certificate)

@@ -10,147 +10,161 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"tollgate/internal/conf"
-	"tollgate/payments/store"
+	"tollgate/internal/statefile"
+	"tollgate/router"
 )
 
 //go:embed up.yaml
 var upConfig string
 
-var errOneCell = errors.New("up runs one cell; for more, use tollgate gateway and tollgate cell")
+// maxUpCells keeps one machine's cells within its memory: each SQLite cell may cache 128 MiB.
+const maxUpCells = 16
 
-// UpOptions is the flags of up. An address left empty is the config's.
-type UpOptions struct{ Dir, Listen, AdminListen string }
+// UpOptions is the flags of up. An address left empty, or no count of cells, is the config's.
+type UpOptions struct {
+	Dir, Listen, AdminListen string
+	Cells                    int
+}
 
-// Up runs a gateway, one cell and the simulator in one process until ctx ends. It calls started once they serve.
+// An up is a process that plays every role.
+type up struct {
+	*process
+	dir       string
+	at        Addresses
+	instances map[string]router.Endpoint // Each running cell's, as the config has it.
+	arrivals  map[*cell]net.Listener     // Cells that are open, and have yet to be served.
+}
+
+// Up runs a gateway, the cells and the simulator in one process until ctx ends. It calls started once they serve.
 func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Addresses)) error {
 	if err := options.writeFirstConfig(); err != nil {
 		return err
 	}
 	return run(ctx, filepath.Join(options.Dir, configName), logs, func(p *process) error {
-		if len(p.config.Cells) != 1 {
-			return errOneCell
+		if options.Cells != 0 && options.Cells != len(p.config.Cells) {
+			return fmt.Errorf("%s lists %d cells; to change that, edit its cells, then run: tollgate cells rebalance", p.path, len(p.config.Cells))
 		}
-		cell, err := p.config.Cell("")
-		if err != nil {
+		u := &up{p, options.Dir, Addresses{Cells: map[string]string{}}, map[string]router.Endpoint{}, map[*cell]net.Listener{}}
+		if err := u.start(ctx, options); err != nil {
 			return err
 		}
-		if err := options.refuseLostBooks(string(cell.Database)); err != nil {
-			return err
-		}
-		bind := func(part, address string) (listener net.Listener) {
-			if err == nil {
-				listener, err = p.bind(part, address)
+		p.adjust = func(next *Config) error { return u.fit(ctx, next) }
+		p.applied = func() {
+			if err := cmp.Or(u.serveArrivals(), u.saveAddresses()); err != nil {
+				p.log.Error("cannot start a new cell", "error", err)
 			}
-			return listener
 		}
-		l := upListeners{
-			gateway: bind("gateway", cmp.Or(options.Listen, p.config.Gateway.Listen)),
-			admin:   bind("admin listener", cmp.Or(options.AdminListen, p.config.Admin.Listen)),
-			cell:    bind("cell", cell.Instances[0].Address()),
-		}
-		if p.config.Simulator != nil {
-			l.simulator = bind("simulator", p.config.Simulator.Listen)
-		}
-		if err != nil {
-			return err
-		}
-		instances := slices.Clone(cell.Instances)
-		p.adjust = func(next *Config) error { // Or the gateway would turn to instances that nothing serves.
-			if len(next.Cells) != 1 {
-				return errOneCell
-			} else if !slices.Equal(next.Cells[0].Instances, instances) {
-				return errors.New("the cell's instances cannot change while up runs; restart, or put them back")
-			}
-			l.fillIn(next)
-			return nil
-		}
-		if err := p.startAll(ctx, cell, l); err != nil {
-			return err
-		}
-		addresses, _ := json.Marshal(l.addresses()) // Addresses always marshal.
-		if err := os.WriteFile(filepath.Join(options.Dir, addressesName), addresses, 0o600); err != nil {
-			return err
-		}
-		started(l.addresses())
+		started(u.at)
 		return nil
 	})
 }
 
-func (p *process) startAll(ctx context.Context, cell *Cell, l upListeners) error {
-	l.fillIn(p.config)
-	p.adopt(p.config)
-	// The database's lock comes first, so that a second up in this folder stops before it touches the simulator's books.
-	books, err := p.openStore(ctx, cell)
-	if err != nil {
+func (u *up) start(ctx context.Context, options UpOptions) error {
+	last, err := statefile.Read[Addresses](filepath.Join(u.dir, addressesName))
+	bind := func(part, address string, at *string) (listener net.Listener) {
+		if err == nil {
+			if listener, err = u.bind(part, address); err == nil {
+				*at = listener.Addr().String()
+			}
+		}
+		return listener
+	}
+	public := bind("gateway", cmp.Or(options.Listen, u.config.Gateway.Listen), &u.at.Gateway)
+	private := bind("admin listener", cmp.Or(options.AdminListen, u.config.Admin.Listen), &u.at.Admin)
+	var simulator net.Listener
+	if config := u.config.Simulator; config != nil && err == nil {
+		if strings.HasSuffix(config.Listen, ":0") && last.Simulator != "" { // Payers may still have its pages open.
+			simulator, err = bind("simulator", last.Simulator, &u.at.Simulator), nil
+		}
+		if simulator == nil {
+			simulator = bind("simulator", config.Listen, &u.at.Simulator)
+		}
+	}
+	// The databases' locks come first, so that a second up in this folder stops before it touches any other file.
+	if err := cmp.Or(err, last.refuseLostBooks(u.config, u.dir)); err != nil {
 		return err
 	}
-	if l.simulator != nil {
-		if err := p.startSimulator(l.simulator); err != nil {
+	if err := u.fit(ctx, u.config); err != nil {
+		return err
+	}
+	u.adopt(u.config)
+	if simulator != nil {
+		if err := u.startSimulator(simulator); err != nil {
 			return err
 		}
 	}
-	if err := p.startCell(cell, books, l.cell); err != nil {
+	if err := u.openGateway(); err != nil {
 		return err
 	}
-	if _, err := p.config.Cluster().Init(); err != nil {
+	if err := u.serveArrivals(); err != nil {
 		return err
 	}
-	if err := p.startGateway(l.gateway); err != nil {
-		return err
-	}
-	p.startAdmin(l.admin)
-	return nil
-}
-
-type upListeners struct{ gateway, admin, cell, simulator net.Listener }
-
-func (l upListeners) addresses() Addresses {
-	a := Addresses{Gateway: l.gateway.Addr().String(), Admin: l.admin.Addr().String()}
-	if l.simulator != nil {
-		a.Simulator = l.simulator.Addr().String()
-	}
-	return a
-}
-
-// fillIn puts the ports that were picked where the config says 0, and has the simulator call back to this gateway.
-func (l upListeners) fillIn(c *Config) {
-	if instance := &c.Cells[0].Instances[0]; instance.Port == "0" {
-		_, instance.Port, _ = net.SplitHostPort(l.cell.Addr().String())
-	}
-	if l.simulator == nil || c.Simulator == nil {
-		return
-	}
-	for i := range c.Channels {
-		if path, simulated := strings.CutPrefix(c.Channels[i].Generic.URL, "http://"+c.Simulator.Listen+"/"); simulated {
-			c.Channels[i].Generic.URL = "http://" + l.simulator.Addr().String() + "/" + path
+	if last.Gateway == "" {
+		if err := u.cluster.Init(); err != nil {
+			return err
 		}
 	}
-	c.Payments.PublicURL = cmp.Or(c.Payments.PublicURL, urlOf(l.gateway.Addr().String(), c.Gateway.TLS.Certificate != nil))
+	u.serveGateway(public, private)
+	return u.saveAddresses()
 }
 
-// refuseLostBooks keeps a restart in the middle of a restore from showing every user an empty account.
-func (o UpOptions) refuseLostBooks(database string) error {
-	marker := filepath.Join(o.Dir, addressesName)
-	_, neverRan := os.Stat(marker)
-	if _, missing := os.Stat(database); neverRan == nil && missing != nil && !store.IsPostgres(database) {
-		return fmt.Errorf("%s is missing; restore it or, to start with empty books, delete %s", database, marker)
+// fit opens the config's new cells, and puts the ports that were picked where it says 0.
+func (u *up) fit(ctx context.Context, config *Config) error {
+	if len(config.Cells) == 0 || len(config.Cells) > maxUpCells {
+		return fmt.Errorf("up runs 1 to %d cells; for more, use tollgate gateway and tollgate cell", maxUpCells)
 	}
+	for _, listed := range config.Cells {
+		cell, err := config.Cell(listed.Name)
+		if err != nil {
+			return err
+		}
+		if instance, runs := u.instances[cell.Name]; runs && (len(cell.Instances) != 1 || cell.Instances[0] != instance) {
+			return errors.New("a cell's instances cannot change while up runs; restart, or put them back")
+		} else if runs {
+			continue
+		}
+		listener, err := u.bind("cell", cell.Instances[0].Address())
+		if err != nil {
+			return err
+		}
+		opened, err := u.openCell(ctx, cell)
+		if err != nil {
+			return errors.Join(err, listener.Close())
+		}
+		u.instances[cell.Name], u.at.Cells[cell.Name], u.arrivals[opened] = cell.Instances[0], listener.Addr().String(), listener
+	}
+	u.at.fillIn(config)
 	return nil
 }
+
+func (u *up) serveArrivals() error {
+	for c, listener := range u.arrivals {
+		if err := u.serveCell(c, listener); err != nil {
+			return err
+		}
+	}
+	u.admit(slices.Collect(maps.Keys(u.arrivals))...)
+	clear(u.arrivals)
+	return nil
+}
+
+func (u *up) saveAddresses() error { return statefile.Write(filepath.Join(u.dir, addressesName), u.at) }
 
 func (o UpOptions) writeFirstConfig() error {
 	path := filepath.Join(o.Dir, configName)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	if o.Cells < 0 || o.Cells > maxUpCells {
+		return fmt.Errorf("give --cells from 1 to %d", maxUpCells)
 	}
 	key := make([]byte, 32)
 	rand.Read(key)
@@ -167,6 +181,9 @@ func (o UpOptions) writeFirstConfig() error {
 		values[name] = cmp.Or(values[name], "tg"+strings.ToLower(rand.Text()+rand.Text()))
 		return values[name]
 	})
+	for i := range max(o.Cells, 1) {
+		text += fmt.Sprintf("  - {name: cell-%d, instances: [\"link://127.0.0.1:0\"], database: cell-%[1]d.db}\n", i)
+	}
 	// By way of another name, so that a crash cannot leave half a config to be reused.
 	if err := cmp.Or(os.MkdirAll(o.Dir, 0o700), os.WriteFile(path+".new", []byte(text), 0o600)); err != nil {
 		return err

@@ -30,11 +30,6 @@ merchants:
 link:
   secret: $LINK_SECRET
 
-cells:
-  - name: cell-0
-    instances: ["link://127.0.0.1:0"]
-    database: cell-0.db
-
 channels:
   - name: sim-a
     methods: [card]
@@ -52,3 +47,6 @@ channels:
 simulator:
   listen: 127.0.0.1:0
   secret: $SIMULATOR_SECRET
+
+# To grow, add a line and run: tollgate cells rebalance. To empty a cell, give it weight: 0 and run the same.
+cells:

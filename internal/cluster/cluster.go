@@ -1,10 +1,12 @@
-// Package cluster sends commands to cells over the link: to one by name, or to a partition's owner.
+// Package cluster is one process's view of the Tollgate cells: who owns what, and commands to one cell, to a
+// partition's owner, or to all.
 package cluster
 
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"tollgate/internal/conf"
@@ -14,39 +16,109 @@ import (
 )
 
 const (
-	connectTimeout = 2 * time.Second
+	connectTimeout = time.Second
 	commandTimeout = 30 * time.Second
 )
 
-// A Cluster is the Tollgate cells of one config. Commands are rare, so each has a connection of its own.
+// A Cluster keeps a connection to each instance that it has called.
 type Cluster struct {
-	Cells  []router.CellConfig
-	Secret conf.Secret
+	Owners router.Owners
+
+	members atomic.Pointer[members]
+
+	mu       sync.Mutex
+	statuses map[string]Status // The last that each cell gave.
+	marks    map[string]Mark
 }
 
-// Owner returns the name of the cell that the config gives a partition.
+// members is the cells of one config.
+type members struct {
+	cells   []router.CellConfig
+	clients map[string][]*link.Client
+}
+
+// New returns a cluster of these cells. If they are not Tollgate's, it is empty.
+func New(cells []router.CellConfig, secret conf.Secret) *Cluster {
+	c := &Cluster{statuses: map[string]Status{}, marks: map[string]Mark{}}
+	c.Apply(cells, secret)
+	return c
+}
+
+// Apply replaces the cells. Calls under way end on their old connections.
+func (c *Cluster) Apply(cells []router.CellConfig, secret conf.Secret) {
+	next := &members{clients: map[string][]*link.Client{}}
+	if router.UsesLink(cells) {
+		next.cells = cells
+	}
+	for _, cell := range next.cells {
+		for _, instance := range cell.Instances {
+			next.clients[cell.Name] = append(next.clients[cell.Name], link.NewClient(cell.Peer(instance, secret, connectTimeout), 1))
+		}
+	}
+	if old := c.members.Swap(next); old != nil {
+		for _, clients := range old.clients {
+			for _, client := range clients {
+				client.Close()
+			}
+		}
+	}
+}
+
+// Close ends the connections.
+func (c *Cluster) Close() { c.Apply(nil, "") }
+
+// Cells returns the cells, in the config's order.
+func (c *Cluster) Cells() []router.CellConfig { return c.members.Load().cells }
+
+// Owner returns a partition's owner as far as is known, or else the cell that the ring proposes.
 func (c *Cluster) Owner(partition int) string {
-	return c.Cells[router.Rank(c.Cells, partition)[0]].Name
+	m := c.members.Load()
+	if owner := c.Owners.Of(partition); m.clients[owner] != nil || len(m.cells) == 0 {
+		return owner
+	}
+	return m.cells[router.Rank(m.cells, partition)[0]].Name
 }
 
 // Command sends a command once, to the first of a cell's instances that can be reached.
-func (c *Cluster) Command(cell string, request link.Request) (link.Reply, error) {
-	i := slices.IndexFunc(c.Cells, func(config router.CellConfig) bool { return config.Name == cell })
-	if i < 0 || !router.UsesLink(c.Cells) {
+func (c *Cluster) Command(cell string, request link.Request, timeout time.Duration) (link.Reply, error) {
+	clients := c.members.Load().clients[cell]
+	if clients == nil {
 		return link.Reply{}, problem.NotFound.New("the config has no Tollgate cell named %.64q", cell)
 	}
 	call := link.Call{Request: request}
-	var unreachable error
-	for _, instance := range c.Cells[i].Instances {
-		client := link.NewClient(c.Cells[i].Peer(instance, c.Secret, connectTimeout), 1)
-		err := client.Command(&call, time.Now().Add(commandTimeout))
-		client.Close()
-		if err == nil {
+	var err error
+	for _, client := range clients {
+		if err = client.Command(&call, time.Now().Add(timeout)); err == nil {
 			return call.Reply, nil
 		} else if !errors.Is(err, link.ErrNotSent) {
-			return link.Reply{}, problem.OutcomeUnknown.New("the cell %s did not answer, and may have acted: %v", cell, err)
+			return link.Reply{}, fmt.Errorf("%w: %w", problem.OutcomeUnknown.New("the cell %s did not answer, and may have acted", cell), err)
 		}
-		unreachable = fmt.Errorf("%s: %w", instance, err)
 	}
-	return link.Reply{}, problem.Unavailable.New("the cell %s cannot be reached; is it running? %v", cell, unreachable)
+	return link.Reply{}, fmt.Errorf("%w: %w", problem.Unavailable.New("the cell %s cannot be reached; is it running?", cell), err)
+}
+
+// ToOwner sends a command to a partition's owner, following it if it has moved.
+func (c *Cluster) ToOwner(partition int, request link.Request) (link.Reply, error) {
+	for began := time.Now(); ; {
+		cell := c.Owner(partition)
+		reply, err := c.Command(cell, request, commandTimeout)
+		referral := router.ReadReferral(&reply)
+		if referral == nil {
+			return reply, err
+		}
+		if partition = referral.Partition; !c.Owners.Follow(referral, cell, began) || !referral.Moving && c.Owner(partition) == cell {
+			return link.Reply{}, router.ErrNoOwner
+		}
+	}
+}
+
+// ToAny sends a command that every cell answers alike, to the first that can be reached.
+func (c *Cluster) ToAny(request link.Request) (reply link.Reply, err error) {
+	err = problem.NotFound.New("the config has no Tollgate cell")
+	for _, cell := range c.Cells() {
+		if reply, err = c.Command(cell.Name, request, commandTimeout); !errors.Is(err, problem.Unavailable) {
+			break
+		}
+	}
+	return reply, err
 }

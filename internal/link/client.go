@@ -17,6 +17,8 @@ var (
 	ErrNotSent = errors.New("not sent")
 	// ErrBusy means that too many calls or bytes are already waiting.
 	ErrBusy = fmt.Errorf("%w: the link is full", ErrNotSent)
+	// ErrStalled means that the peer has stopped answering, without closing anything.
+	ErrStalled = fmt.Errorf("%w: the instance is hung", ErrNotSent)
 	// ErrTimeout means that no reply came by the deadline.
 	ErrTimeout = errors.New("no reply in time")
 
@@ -42,6 +44,7 @@ type Client struct {
 // A lane holds one connection at a time.
 type lane struct {
 	session atomic.Pointer[session]
+	hung    atomic.Bool // The last dial timed out, and another is under way.
 
 	dialing  chan struct{} // Held while connecting; guards the fields below.
 	dialedAt time.Time
@@ -104,19 +107,46 @@ func (c *Client) send(k kind, call *Call, deadline time.Time) error {
 // began after they arrived: an earlier failure says nothing about an instance that has just come back.
 func (c *Client) reconnect(l *lane, spent *session) (*session, error) {
 	arrived := time.Now()
+	if l.hung.Load() {
+		return nil, ErrStalled
+	}
 	l.dialing <- struct{}{}
 	defer func() { <-l.dialing }()
 	if s := l.session.Load(); s != spent {
 		return s, nil
 	}
-	if l.dialErr != nil && l.dialedAt.After(arrived) {
+	if l.dialErr != nil && (l.dialedAt.After(arrived) || l.hung.Load()) {
 		return nil, l.dialErr
 	}
-	l.dialedAt, l.dialErr = time.Now(), nil
+
+	l.dialedAt = time.Now()
+	s, err := c.connect(l)
+	if l.dialErr = err; timedOut(err) {
+		l.hung.Store(true)
+		go c.outwait(l)
+	}
+	return s, err
+}
+
+// outwait dials until an instance is no longer hung, so that no caller has to wait to find that it still is.
+func (c *Client) outwait(l *lane) {
+	defer l.hung.Store(false)
+	for !c.closed.Load() {
+		if _, err := c.connect(l); !timedOut(err) {
+			return
+		}
+	}
+}
+
+func timedOut(err error) bool {
+	failure, ok := errors.AsType[net.Error](err)
+	return ok && failure.Timeout()
+}
+
+func (c *Client) connect(l *lane) (*session, error) {
 	conn, err := c.peer.dial()
 	if err != nil {
-		l.dialErr = fmt.Errorf("%w: %w", ErrNotSent, err)
-		return nil, l.dialErr
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	s := newSession(conn)
 	l.session.Store(s)

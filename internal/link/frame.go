@@ -26,8 +26,9 @@ const (
 	maxBacklog  = 32 << 20 // Bytes waiting to be written to one connection.
 	keptBuffer  = 1 << 20  // A larger buffer is dropped after use.
 
-	heartbeatEvery = time.Second
-	silenceLimit   = 5 * time.Second // A peer that sends nothing, or takes nothing, for this long is gone.
+	heartbeatEvery = 250 * time.Millisecond
+	stallLimit     = 1500 * time.Millisecond // A peer that has been silent this long is given no new calls.
+	silenceLimit   = 5 * time.Second         // A peer that sends nothing, or takes nothing, for this long is gone.
 )
 
 type kind byte

@@ -17,6 +17,7 @@ type session struct {
 	waiting  map[uint32]*Call
 	lastID   uint32
 	retiring bool
+	stalled  bool
 }
 
 func newSession(conn net.Conn) *session {
@@ -32,6 +33,9 @@ func (s *session) start(k kind, call *Call) error {
 	defer s.mu.Unlock()
 	if s.retiring || s.err != nil {
 		return errRetired
+	}
+	if s.stalled {
+		return ErrStalled
 	}
 	s.lastID++
 	if len(s.waiting) >= maxInFlight || !s.queue(k, s.lastID, call.Request.appendTo) {
@@ -90,6 +94,7 @@ func (s *session) sweep() {
 		}
 		now := time.Now()
 		s.mu.Lock()
+		s.stalled = now.Sub(start)-time.Duration(s.heard.Load()) > stallLimit
 		for id, call := range s.waiting {
 			switch {
 			case s.err != nil:

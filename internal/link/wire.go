@@ -5,6 +5,7 @@ import (
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,14 +15,18 @@ type wire struct {
 	reader *bufio.Reader
 	wake   chan struct{}
 	closed chan struct{}
+	heard  atomic.Int64 // When the latest read began, as time since start.
 
 	mu      sync.Mutex
 	backlog []byte
 	err     error // Why the wire closed.
 }
 
+var start = time.Now()
+
 func newWire(conn net.Conn) *wire {
 	w := &wire{conn: conn, wake: make(chan struct{}, 1), closed: make(chan struct{})}
+	w.heard.Store(int64(time.Since(start)))
 	w.reader = bufio.NewReaderSize(w, 64<<10)
 	go w.write()
 	return w
@@ -29,7 +34,9 @@ func newWire(conn net.Conn) *wire {
 
 // Read fails once the peer has missed several heartbeats.
 func (w *wire) Read(p []byte) (int, error) {
-	if err := w.conn.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
+	now := time.Now()
+	w.heard.Store(int64(now.Sub(start)))
+	if err := w.conn.SetReadDeadline(now.Add(silenceLimit)); err != nil {
 		return 0, err
 	}
 	return w.conn.Read(p)
@@ -37,16 +44,16 @@ func (w *wire) Read(p []byte) (int, error) {
 
 // queue adds a frame to the backlog, unless that is full. The caller holds mu.
 func (w *wire) queue(k kind, id uint32, appendPayload func([]byte) []byte) bool {
-	start := len(w.backlog)
-	if start > maxBacklog {
+	end := len(w.backlog)
+	if end > maxBacklog {
 		return false
 	}
 	w.backlog = beginFrame(w.backlog, k, id)
 	if appendPayload != nil {
 		w.backlog = appendPayload(w.backlog)
 	}
-	endFrame(w.backlog[start:])
-	if start == 0 {
+	endFrame(w.backlog[end:])
+	if end == 0 {
 		select {
 		case w.wake <- struct{}{}:
 		default:

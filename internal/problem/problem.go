@@ -37,6 +37,7 @@ var (
 	OrderAlreadyPaid       = Kind{409, "order_already_paid"}
 	OrderInProgress        = Kind{409, "order_in_progress"}
 	BodyTooLarge           = Kind{413, "body_too_large"}
+	Misdirected            = Kind{421, "misdirected"} // Only on the link.
 	IdempotencyKeyReused   = Kind{422, "idempotency_key_reused"}
 	InsufficientFunds      = Kind{422, "insufficient_funds"}
 	RefundExceedsPayment   = Kind{422, "refund_exceeds_payment"}

@@ -11,13 +11,16 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/VictoriaMetrics/metrics"
 	"github.com/go-json-experiment/json"
 
 	"tollgate/channels"
+	"tollgate/internal/cluster"
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
 	"tollgate/payments"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 // A Handler serves one cell.
@@ -26,9 +29,20 @@ type Handler struct {
 	Store *store.Store
 	Log   *slog.Logger
 
-	// Relay, if set, offers a channel's callback to the cell that owns its subject. A nil reply leaves it to this one.
-	Relay func(channel string, header http.Header, request *link.Request) (*link.Reply, error)
+	ops map[string]cluster.Endpoint
 }
+
+// Serve adds to what the cell's own kind may ask of it. Call it before the cell listens.
+func (h *Handler) Serve(endpoints ...cluster.Endpoint) {
+	if h.ops == nil {
+		h.ops = map[string]cluster.Endpoint{}
+	}
+	for _, endpoint := range endpoints {
+		h.ops[endpoint.Name] = endpoint
+	}
+}
+
+var publicCalls = metrics.NewCounter("tollgate_cell_requests_total")
 
 // A route is one call. A {name} in its path matches any one segment.
 type route struct {
@@ -53,12 +67,17 @@ type call struct {
 
 // Public serves a request from the gateway.
 func (h *Handler) Public(request *link.Request, reply *link.Reply) {
+	publicCalls.Inc()
 	h.serve(publicRoutes, payments.Caller{Merchant: string(request.Merchant), User: string(request.User)}, request, reply)
 }
 
-// Command serves an operator's command, whose role the admin listener has checked.
+// Command serves an op, or an operator's command whose role the admin listener has checked.
 func (h *Handler) Command(request *link.Request, reply *link.Reply) {
-	h.serve(operatorRoutes, payments.Caller{Operator: string(request.User)}, request, reply)
+	routes := operatorRoutes
+	if op, known := h.ops[string(request.Target)]; known {
+		routes = []route{{method: cluster.OpMethod, path: op.Name, serve: func(*call) (any, error) { return op.Serve(request.Body) }}}
+	}
+	h.serve(routes, payments.Caller{Operator: string(request.User)}, request, reply)
 }
 
 func (h *Handler) serve(routes []route, caller payments.Caller, request *link.Request, reply *link.Reply) {
@@ -67,8 +86,8 @@ func (h *Handler) serve(routes []route, caller payments.Caller, request *link.Re
 	c := &call{Handler: h, Caller: caller, request: request, status: http.StatusOK}
 
 	result, err := c.dispatch(routes)
-	if relayed, isRelayed := result.(*link.Reply); isRelayed && err == nil {
-		reply.Status, reply.Headers, reply.Body = relayed.Status, append(reply.Headers, relayed.Headers...), relayed.Body
+	if referral, elsewhere := errors.AsType[*router.Referral](err); elsewhere {
+		referral.Write(reply, request)
 		return
 	}
 	answer, isRaw := result.(channels.Receipt)
@@ -149,9 +168,8 @@ func (c *call) explain(err error) *problem.Problem {
 	switch {
 	case errors.Is(err, store.ErrBusy):
 		return problem.Overloaded.New("the cell has more work than it can commit; try again shortly")
-	case errors.Is(err, store.ErrNotOwner):
-		return problem.Unavailable.New("the cell %s does not own this partition; its operator must run tollgate cells init, "+
-			"or put back the cells that the config had then", c.Store.Cell())
+	case errors.Is(err, store.ErrInDoubt):
+		return problem.Unavailable.New("the books of the cell %s are in doubt; its operator must check them, and run: tollgate cells confirm %[1]s", c.Store.Cell())
 	case errors.Is(err, store.ErrFull):
 		return problem.Unavailable.New("the database's disk is full; nothing was changed")
 	case errors.Is(err, store.ErrUnavailable):

@@ -6,19 +6,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"tollgate/internal/clock"
-	"tollgate/internal/cluster"
-	"tollgate/internal/problem"
 	"tollgate/payments"
 	"tollgate/payments/ledger"
 	"tollgate/payments/store"
-	"tollgate/router"
 )
 
 // operatorRoutes is what the admin listener may ask of a cell. internal/admin says which role may ask each.
 var operatorRoutes = []route{
-	{method: get, path: cluster.StatusPath, serve: (*call).cellStatus},
-	{method: post, path: cluster.ClaimPath, serve: (*call).claim},
-	{method: post, path: "/v1/callbacks/{channel}", serve: (*call).takeCallback}, // From another cell; never relayed again.
 	{method: get, path: "/payments/{id}", serve: (*call).getPayment},
 	{method: get, path: "/payments/{id}/refunds", parameters: paging, serve: (*call).listRefunds},
 	{method: get, path: "/payments/{id}/exchanges", parameters: paging, serve: (*call).listExchanges},
@@ -33,32 +27,6 @@ var operatorRoutes = []route{
 	{method: post, path: "/merchants/{merchant}/resend", serve: (*call).resend},
 	{method: get, path: "/unmatched", parameters: paging, serve: (*call).listUnmatched},
 	{method: get, path: "/actions", parameters: paging, serve: (*call).listActions},
-}
-
-func (c *call) cellStatus() (any, error) {
-	owned, err := c.Store.Owned()
-	status := cluster.Status{Cell: c.Store.Cell()}
-	for _, p := range owned {
-		status.Partitions = append(status.Partitions, p.Number)
-		status.Records += p.Seq
-	}
-	return status, err
-}
-
-func (c *call) claim() (any, error) {
-	request, err := decode[cluster.Claim](c)
-	if err != nil {
-		return nil, err
-	}
-	for _, partition := range request.Partitions {
-		if partition < 0 || partition > router.Home {
-			return nil, problem.InvalidRequest.New("there is no partition %d", partition)
-		}
-	}
-	if err := c.Store.Claim(request.Partitions); err != nil {
-		return nil, err
-	}
-	return c.cellStatus()
 }
 
 func (c *call) queryPayment() (any, error) {
@@ -95,10 +63,10 @@ func (c *call) listExchanges() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listPage(c, func(page store.Page) ([]*store.Exchange, error) { return c.Store.Exchanges(p.ID, page) }, showExchange)
+	return listPage(c, ofPayment(c, p, c.Store.Exchanges), showExchange)
 }
 
-func (c *call) listUnmatched() (any, error) { return listPage(c, c.Store.Unmatched, showExchange) }
+func (c *call) listUnmatched() (any, error) { return listPage(c, c.Core.Unmatched, showExchange) }
 
 type walletView struct {
 	Merchant string             `json:"merchant"`
@@ -140,7 +108,7 @@ func (c *call) listDeadLetters() (any, error) {
 	if err := c.Core.CheckMerchant(c.segments[0]); err != nil {
 		return nil, err
 	}
-	return listPage(c, func(page store.Page) ([]*store.Delivery, error) { return c.Store.DeadLetters(c.segments[0], page) },
+	return listPage(c, func(page store.Page) ([]*store.Delivery, error) { return c.Core.DeadLetters(c.segments[0], page) },
 		func(d *store.Delivery) (string, *store.Delivery) { return d.ID, d })
 }
 
@@ -164,7 +132,7 @@ type actionView struct {
 }
 
 func (c *call) listActions() (any, error) {
-	return listPage(c, c.Store.Actions, func(r *store.Record) (string, actionView) {
+	return listPage(c, c.Core.Actions, func(r *store.Record) (string, actionView) {
 		action := strings.TrimPrefix(r.Type, store.ActionPrefix)
 		return r.ID, actionView{r.ID, r.At, r.Operator, action, r.Merchant, r.User, r.ObjectID, jsontext.Value(r.Object)}
 	})

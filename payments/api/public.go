@@ -107,8 +107,15 @@ func (c *call) listRefunds() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listPage(c, func(page store.Page) ([]*lifecycle.Refund, error) { return c.Store.Refunds(p.ID, page) },
+	return listPage(c, ofPayment(c, p, c.Store.Refunds),
 		func(r *lifecycle.Refund) (string, *payments.RefundView) { return r.ID, payments.ViewRefund(r) })
+}
+
+// ofPayment returns the reader of one of a payment's lists.
+func ofPayment[Row any](c *call, p *lifecycle.Payment, read func(string, store.Page) ([]Row, error)) func(store.Page) ([]Row, error) {
+	return func(page store.Page) ([]Row, error) {
+		return store.Read(c.Store, p.Partition, func() ([]Row, error) { return read(p.ID, page) })
+	}
 }
 
 func (c *call) getRefund() (any, error) {
@@ -153,7 +160,7 @@ func (c *call) listEntries() (any, error) {
 	if cursor != "" {
 		from, _ = strconv.ParseInt(cursor, 10, 64)
 	}
-	records, err := c.Store.Statement(wallet, from, limit)
+	records, err := store.Read(c.Store, wallet.Partition, func() ([]*store.Record, error) { return c.Store.Statement(wallet, from, limit) })
 	if err == nil && cursor != "" && (len(records) == 0 || records[0].Seq != from || !records[0].Entry.TouchesWallet()) {
 		return nil, errCursor
 	}
@@ -223,19 +230,10 @@ func (c *call) listEvents() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return notify.ReadFeed(c.Core, c.Store.Reader, &c.Caller, c.query.Get("cursor"), limit)
+	return notify.ReadFeed(c.Core, c.Store, &c.Caller, c.query.Get("cursor"), limit)
 }
 
 func (c *call) callback() (any, error) {
-	if c.Relay != nil {
-		if reply, err := c.Relay(c.segments[0], c.header(), c.request); reply != nil || err != nil {
-			return reply, err
-		}
-	}
-	return c.takeCallback()
-}
-
-func (c *call) takeCallback() (any, error) {
 	return c.Core.Callback(&c.Caller, c.segments[0], c.header(), c.request.Body)
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 )
 
@@ -97,21 +96,3 @@ func (w *Wallet) SetState(state WalletState) error {
 	w.State = state
 	return nil
 }
-
-// A Transfer moves money between two users' wallets with one merchant.
-type Transfer struct {
-	ID        string
-	Partition int // The sender's.
-	Merchant  string
-	User      string
-	ToUser    string
-	Amount    int64
-	Currency  string
-	CreatedAt clock.Time
-}
-
-// Sent is the entry in the sender's partition.
-func (t *Transfer) Sent() Entry { return Move(t.Amount, t.Currency, Available, Transit) }
-
-// Received is the entry in the receiver's.
-func (t *Transfer) Received() Entry { return Move(t.Amount, t.Currency, Transit, Available) }

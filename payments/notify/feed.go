@@ -41,47 +41,63 @@ const maxScan = 100_000
 
 var errRestored = problem.InvalidRequest.New("cursor is from before the database was restored from a backup; start again without one")
 
+// A reading asks for the events after a cursor.
+type reading struct {
+	Merchant, User, Cursor string
+	Limit                  int
+}
+
+// A stretch is the part of one partition's journal that has been looked through, with the events found in it.
+type stretch struct {
+	Partition *store.Partition
+	UpTo      int64
+	Records   []*store.Record
+}
+
+// FeedSurvey is a cell's part of a merchant's feed.
+var FeedSurvey = payments.Survey[reading, []stretch]{Name: "feed", Read: readStretches}
+
 // ReadFeed returns the caller's next events, from the beginning if the cursor is empty.
 //
 // A cursor is a position in each partition's journal. Positions are handed out under the partition's lock,
 // so one becomes visible only after all before it, and no event can ever appear behind a cursor.
-func ReadFeed(core *payments.Core, books *store.Reader, caller *payments.Caller, text string, limit int) (page FeedPage, err error) {
+func ReadFeed(core *payments.Core, books *store.Store, caller *payments.Caller, text string, limit int) (page FeedPage, err error) {
 	at, err := parseCursor(text)
 	if err != nil {
 		return page, err
 	}
-	partitions, err := core.Reach(caller)
-	if err != nil {
-		return page, err
-	}
-	restoredAt, err := books.RestoredAt()
-	if err != nil {
-		return page, err
-	}
-	if text != "" && at.restoredAt != restoredAt {
-		return page, errRestored
-	}
-	at.restoredAt = restoredAt
-	// Starting where the last page stopped keeps a busy partition from starving those after it.
-	first := max(0, slices.IndexFunc(partitions, func(p *store.Partition) bool { return p.Number >= at.next }))
-	budget := int64(maxScan)
-	for _, p := range slices.Concat(partitions[first:], partitions[:first]) {
-		position, room := &at.positions[p.Number], limit-len(page.Data)
-		if *position > p.Seq {
-			return page, errRestored
-		}
-		if upTo := min(p.Seq, *position+budget); upTo > *position && room > 0 {
-			records, err := books.Events(caller.Merchant, caller.User, p.Number, *position, upTo, room)
+	r, parts := reading{caller.Merchant, caller.User, text, limit}, make([][]stretch, 1)
+	if caller.User == "" {
+		parts, err = FeedSurvey.Run(core, r)
+	} else {
+		parts[0], err = store.Read(books, caller.Partition(), func() ([]stretch, error) {
+			p, err := books.Partition(caller.Partition())
 			if err != nil {
-				return page, err
+				return nil, err
 			}
-			if len(records) == room {
-				upTo = records[room-1].Seq
+			return readStretches(books.Reader, []*store.Partition{p}, r)
+		})
+	}
+	if err != nil {
+		return page, err
+	}
+
+	stretches, before := slices.Concat(parts...), *at
+	slices.SortFunc(stretches, func(a, b stretch) int { return before.turn(a.Partition) - before.turn(b.Partition) })
+	for _, s := range stretches {
+		p, room := s.Partition, limit-len(page.Data)
+		position := &at.positions[p.Number]
+		if *position > p.Seq || *position > 0 && p.RestoredAt > before.restoredAt {
+			return FeedPage{}, errRestored
+		}
+		if at.restoredAt = max(at.restoredAt, p.RestoredAt); s.UpTo > *position && room > 0 {
+			if len(s.Records) > room {
+				s.Records, s.UpTo = s.Records[:room], s.Records[room-1].Seq
 			}
-			for _, record := range records {
+			for _, record := range s.Records {
 				page.Data = append(page.Data, NewEvent(record))
 			}
-			budget, *position, at.next = budget-(upTo-*position), upTo, (p.Number+1)%router.Partitions
+			*position, at.next = s.UpTo, (p.Number+1)%router.Partitions
 		}
 		page.HasMore = page.HasMore || *position < p.Seq
 	}
@@ -89,9 +105,39 @@ func ReadFeed(core *payments.Core, books *store.Reader, caller *payments.Caller,
 	return page, nil
 }
 
+func readStretches(books *store.Reader, owned []*store.Partition, r reading) (stretches []stretch, err error) {
+	at, err := parseCursor(r.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	owned = slices.DeleteFunc(owned, func(p *store.Partition) bool { return p.Number == router.Home })
+	slices.SortFunc(owned, func(a, b *store.Partition) int { return at.turn(a) - at.turn(b) })
+	budget, room := int64(maxScan), r.Limit
+	for _, p := range owned {
+		s := stretch{Partition: p, UpTo: at.positions[p.Number]}
+		if from := s.UpTo; from < p.Seq && budget > 0 && room > 0 {
+			s.UpTo = min(p.Seq, from+budget)
+			if s.Records, err = books.Events(r.Merchant, r.User, p.Number, from, s.UpTo, room); err != nil {
+				return nil, err
+			}
+			if len(s.Records) == room {
+				s.UpTo = s.Records[room-1].Seq
+			}
+			budget, room = budget-(s.UpTo-from), room-len(s.Records)
+		}
+		stretches = append(stretches, s)
+	}
+	return stretches, nil
+}
+
+// turn orders partitions from where the last page stopped, which keeps a busy one from starving those after it.
+func (c *cursor) turn(p *store.Partition) int {
+	return (p.Number - c.next + router.Partitions) % router.Partitions
+}
+
 type cursor struct {
-	restoredAt int64
-	next       int // The partition to read first.
+	restoredAt clock.Time // The latest of any partition that it has seen.
+	next       int        // The partition to read first.
 	positions  [router.Partitions]int64
 }
 
@@ -122,7 +168,7 @@ func parseCursor(text string) (*cursor, error) {
 	if err != nil || end < cursorHead || raw[0] != cursorFormat || binary.BigEndian.Uint32(raw[end:]) != crc32.ChecksumIEEE(raw[:end]) {
 		return nil, bad
 	}
-	c.next, c.restoredAt = int(raw[1]), int64(binary.BigEndian.Uint64(raw[2:]))
+	c.next, c.restoredAt = int(raw[1]), clock.Time(binary.BigEndian.Uint64(raw[2:]))
 	for raw = raw[cursorHead:end]; len(raw) > 0; {
 		position, n := binary.Uvarint(raw[1:])
 		if n <= 0 || position > 1<<62 {

@@ -6,12 +6,9 @@ package notify
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/VictoriaMetrics/metrics"
 
 	"tollgate/internal/conf"
 	"tollgate/payments/store"
@@ -19,10 +16,9 @@ import (
 
 // A Notifier runs a worker for each endpoint.
 type Notifier struct {
-	store   *store.Store
-	log     *slog.Logger
-	now     func() time.Time
-	metrics *metrics.Set
+	store *store.Store
+	log   *slog.Logger
+	now   func() time.Time
 
 	workers map[[2]string]*worker // By merchant and endpoint.
 	running sync.WaitGroup
@@ -30,7 +26,7 @@ type Notifier struct {
 
 // New returns a notifier with no endpoints.
 func New(books *store.Store, log *slog.Logger, now func() time.Time) *Notifier {
-	return &Notifier{store: books, log: log, now: now, metrics: metrics.NewSet()}
+	return &Notifier{store: books, log: log, now: now}
 }
 
 // Apply starts and stops workers to match each merchant's checked endpoints. Calls must not overlap.
@@ -63,6 +59,3 @@ func (n *Notifier) Close() {
 	n.Apply(nil)
 	n.running.Wait()
 }
-
-// WriteMetrics writes the notifier's metrics in Prometheus's text format.
-func (n *Notifier) WriteMetrics(w io.Writer) { n.metrics.WritePrometheus(w) }

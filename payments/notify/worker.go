@@ -56,7 +56,7 @@ func newWorker(n *Notifier, merchant string, config *EndpointConfig, stop contex
 	}
 	for state, result := range map[store.DeliveryState]string{store.Delivered: "delivered", store.Pending: "failed", store.Dead: "dead"} {
 		series := fmt.Sprintf(`tollgate_webhooks_total{merchant=%q,endpoint=%q,result=%q}`, merchant, config.Name, result)
-		w.results[state] = n.metrics.GetOrCreateCounter(series)
+		w.results[state] = metrics.GetOrCreateCounter(series)
 	}
 	return w
 }
@@ -72,7 +72,7 @@ func (w *worker) run(ctx context.Context) {
 		ahead := min(2*max(lately, w.sent.Load()), maxAhead)
 		room := max(0, cap(w.places)+int(ahead-w.claims.Load()))
 		found, err := w.dispatch(ctx, room)
-		if err != nil {
+		if err != nil && !store.Elsewhere(err) {
 			w.complain("cannot read the webhook outbox", "error", err)
 		}
 		wake := enqueued

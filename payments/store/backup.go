@@ -2,24 +2,23 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
+
+	"tollgate/internal/cluster"
+	"tollgate/internal/statefile"
 )
 
 var errNotSQLite = errors.New("this cell is on PostgreSQL; use its own tools, such as pg_dump or pg_basebackup")
 
 // Backup copies a cell's SQLite database, as of one moment, to a new file. The cell may be running.
+// The copy is fenced, so that however it comes back into use, it serves nobody until it is confirmed.
 func Backup(ctx context.Context, address, cell, to string) error {
-	return copyBooks(ctx, address, cell, to, func(string) error { return nil })
-}
-
-// copyBooks calls amend with the copy's path before the copy takes its name.
-func copyBooks(ctx context.Context, address, cell, to string, amend func(path string) error) error {
 	if IsPostgres(address) {
 		return errNotSQLite
 	}
@@ -44,17 +43,19 @@ func copyBooks(ctx context.Context, address, cell, to string, amend func(path st
 	if _, err := db.ExecContext(ctx, "VACUUM INTO $1", partial.Name()); err != nil {
 		return fmt.Errorf("copy to %s: %w", to, err)
 	}
-	if err := errors.Join(amend(partial.Name()), partial.Sync()); err != nil {
+	if err := errors.Join(fenceFile(ctx, partial.Name()), partial.Sync()); err != nil {
 		return err
 	}
-	if err := os.Rename(partial.Name(), to); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(to))
+	return statefile.Rename(partial.Name(), to)
+}
+
+func fenceFile(ctx context.Context, path string) error {
+	db, err := sql.Open("sqlite", sqliteURI(path))
 	if err != nil {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	_, err = db.ExecContext(ctx, "UPDATE partitions SET doubt = $1 WHERE partition < $2; UPDATE cell SET life = $3", string(cluster.Restored), Local, rand.Text())
+	return errors.Join(err, db.Close())
 }
 
 // Restore makes a backup a stopped cell's SQLite database. It overwrites nothing.
@@ -71,14 +72,7 @@ func Restore(ctx context.Context, from, cell, address string) error {
 	if err := refuseExisting(address, address+"-wal", address+"-shm"); err != nil {
 		return err
 	}
-	return copyBooks(ctx, from, cell, address, func(path string) error {
-		db, err := sql.Open("sqlite", sqliteURI(path))
-		if err != nil {
-			return err
-		}
-		_, err = db.ExecContext(ctx, "UPDATE cell SET restored_at = $1", time.Now().UnixMilli())
-		return errors.Join(err, db.Close())
-	})
+	return Backup(ctx, from, cell, address)
 }
 
 func openExisting(path string, pragmas ...string) (*sql.DB, error) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -16,20 +17,22 @@ const (
 	writeAheadEvery = 96
 	// maxWait is how long a command may queue. Later than this, its caller has probably given up.
 	maxWait = 10 * time.Second
+	// stuckAfter is how long a commit may take before new commands are refused, rather than queued behind it.
+	stuckAfter = 3 * time.Second
 	// maxLoadRounds bounds how many times rows read can lead to more being wanted.
 	maxLoadRounds = 3
 )
 
-// The errors of Do that are not a command's own. After any but ErrUnknown, nothing has been written.
+// The errors of Do that are not a command's own or a partition's refusal. After any but ErrUnknown, nothing has been written.
 var (
 	ErrBusy        = errors.New("too many commands are waiting for the database")
-	ErrNotOwner    = errors.New("this cell does not own the partition")
 	ErrFull        = errors.New("the database's disk is full")
 	ErrUnavailable = errors.New("the database cannot be written")
 	ErrUnknown     = errors.New("the commit may or may not have happened")
 
 	// errRejected means that the database would not take a row, or holds a damaged one, which is one command's fault.
 	errRejected = fmt.Errorf("%w: it rejected a row", ErrUnavailable)
+	errForgot   = errors.New("the database lacks a commit that this process made")
 )
 
 // A Command is one all-or-nothing change to the books.
@@ -37,14 +40,15 @@ var (
 // Its functions run on the committer, and may run again if the batch is retried.
 // So they must be quick, and have no effect but on the Tx and on their own results.
 type Command struct {
-	Partitions []int
+	Partitions []int // Those that it needs this cell to serve.
+	Beside     []int // Others to lock, whoever serves them.
 	// Want, if set, names the rows that Apply will need, so that a whole batch's are read together.
 	// It is called again while what it has read leads it to want more.
 	Want func(*Tx)
 	// Apply decides. If it fails, its changes are taken back and the rest of the batch goes on.
 	Apply func(*Tx) error
 
-	unowned bool // It may touch partitions that this cell does not own.
+	fencing bool
 	queued  time.Time
 	result  error
 	done    chan struct{}
@@ -67,8 +71,12 @@ func (s *Store) enqueue(c *Command) error {
 	if s.closed {
 		return fmt.Errorf("%w: it is closed", ErrUnavailable)
 	}
+	if since := s.busySince.Load(); since != 0 && c.queued.UnixMilli()-since > stuckAfter.Milliseconds() {
+		return fmt.Errorf("%w: a commit is stuck", ErrUnavailable)
+	}
 	select {
 	case s.queue <- c:
+		commandsQueued.Inc()
 		return nil
 	default:
 		return ErrBusy
@@ -84,13 +92,16 @@ func (s *Store) commitBatches() {
 		for len(batch) < maxBatch && len(s.queue) > 0 {
 			batch = append(batch, <-s.queue)
 		}
+		commandsQueued.Add(-float64(len(batch)))
 		began := time.Now()
+		s.busySince.Store(began.UnixMilli())
 		s.commit(slices.DeleteFunc(slices.Clone(batch), func(c *Command) bool {
 			c.result = ErrBusy
 			return began.Sub(c.queued) > maxWait
 		}))
-		s.meters.commitTime.UpdateDuration(began)
-		s.meters.commands.Add(len(batch))
+		s.busySince.Store(0)
+		commitTime.UpdateDuration(began)
+		commandsDone.Add(len(batch))
 		for _, c := range batch {
 			close(c.done)
 		}
@@ -111,11 +122,18 @@ func (s *Store) commit(batch []*Command) {
 	if errors.Is(err, ErrUnavailable) { // Often only a connection that died while idle, or a lock since freed.
 		err = s.attempt(batch)
 	}
+	if errors.Is(err, errForgot) {
+		if err = s.attempt([]*Command{s.fence(err.Error())}); err == nil {
+			err = s.attempt(batch)
+		} else {
+			err = fmt.Errorf("%w: %w", ErrUnavailable, errForgot)
+		}
+	}
 	s.failing.Store(err != nil)
 	if err == nil {
 		return
 	}
-	s.meters.failures.Inc()
+	commitsFailed.Inc()
 	s.complaints.Do(func() { s.log.Error("a commit failed", "commands", len(batch), "error", err) })
 	for _, c := range batch {
 		c.result = err
@@ -139,6 +157,10 @@ func (s *Store) attempt(batch []*Command) error {
 	if err := tx.commit(); err != nil {
 		return err
 	}
+	for number, p := range tx.locked {
+		s.committed[number] = p.is
+		s.remember(&p.is)
+	}
 	s.announce(tx)
 	return nil
 }
@@ -147,7 +169,7 @@ func (s *Store) attempt(batch []*Command) error {
 func (tx *Tx) begin(batch []*Command) error {
 	var numbers []int
 	for _, c := range batch {
-		numbers = append(numbers, c.Partitions...)
+		numbers = append(append(numbers, c.Partitions...), c.Beside...)
 	}
 	slices.Sort(numbers)
 	wanted := func() []load {
@@ -161,10 +183,15 @@ func (tx *Tx) begin(batch []*Command) error {
 	tx.err = tx.store.writer.begin(slices.Compact(numbers), wanted(), func(values []any) error {
 		p, err := partitionTable.decode(values)
 		if err == nil {
-			tx.locked[p.Number] = &lockedPartition{*p, *p}
+			tx.locked[p.Number], tx.logging = &lockedPartition{was: *p, is: *p}, tx.logging || p.Move != nil
 		}
 		return err
 	})
+	for number, p := range tx.locked { // As after a failover to a standby that was behind.
+		if last := &tx.store.committed[number]; p.is.Doubt == "" && !batch[0].fencing && (p.is.Epoch < last.Epoch || p.is.Epoch == last.Epoch && p.is.Owner == tx.store.cell && p.is.Seq < last.Seq) {
+			return cmp.Or(tx.err, errForgot)
+		}
+	}
 	for range maxLoadRounds {
 		loads := wanted()
 		if len(loads) == 0 {
@@ -187,8 +214,8 @@ func (tx *Tx) want(c *Command) {
 
 func (tx *Tx) apply(c *Command) (err error) {
 	for _, number := range c.Partitions {
-		if p := tx.locked[number]; p == nil || p.is.Owner != tx.store.cell && !c.unowned && number != Local {
-			return fmt.Errorf("%w %d", ErrNotOwner, number)
+		if !tx.Serves(number) {
+			return refuse(&tx.locked[number].is, tx.store.cell)
 		}
 	}
 	tx.command, tx.undo = c, tx.undo[:0]

@@ -7,3 +7,6 @@ func (r *Reader) Asked() (texts []string) {
 	}
 	return texts
 }
+
+// Queued returns how many commands are waiting.
+func (s *Store) Queued() int { return len(s.queue) }

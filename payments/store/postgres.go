@@ -30,6 +30,7 @@ var writerSettings = map[string]string{
 	"default_transaction_isolation": "read committed", // Each statement must see what was committed before the lock.
 	// An instance that is paused between round trips loses its session, and so its locks.
 	"idle_in_transaction_session_timeout": "1500ms",
+	"client_min_messages":                 "notice",
 	"lock_timeout":                        "2s",
 	// Every statement is a look-up by key. A plan made while a table was small must not scan it for ever after.
 	"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "enable_hashjoin": "off", "enable_mergejoin": "off",
@@ -59,6 +60,7 @@ type postgresWriter struct {
 	config     *pgx.ConnConfig
 	conn       *pgx.Conn
 	statements map[any]string
+	warning    string // The server's last.
 }
 
 func openPostgres(ctx context.Context, address, cell string) (writer, error) {
@@ -68,6 +70,11 @@ func openPostgres(ctx context.Context, address, cell string) (writer, error) {
 	}
 	w := &postgresWriter{cell: cell, config: config.Copy(), statements: map[any]string{}}
 	maps.Copy(w.config.RuntimeParams, writerSettings)
+	w.config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+		if notice.SeverityUnlocalized == "WARNING" {
+			w.warning = notice.Message
+		}
+	}
 	if err := w.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -94,7 +101,7 @@ func (w *postgresWriter) connect(ctx context.Context) error {
 	}
 	var fsync, encoding string
 	err = conn.QueryRow(ctx, `SELECT current_setting('fsync'), current_setting('server_encoding'),
-		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END`).Scan(&fsync, &encoding, nil)
+		CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', false) END`).Scan(&fsync, &encoding, nil)
 	if err == nil && fsync != "on" {
 		err = errors.New("the server has fsync off, so a power cut would lose payments; turn it on")
 	} else if err == nil && encoding != "UTF8" {
@@ -138,7 +145,11 @@ func (w *postgresWriter) write(writes []write) error {
 }
 
 func (w *postgresWriter) commit(writes []write) error {
+	w.warning = ""
 	err := w.send(append(w.writing(writes), statement{text: "COMMIT"}))
+	if err == nil && w.warning != "" { // A commit whose wait for the standby is cancelled succeeds, with a warning.
+		err = errors.New(w.warning)
+	}
 	// A transaction that the server reports as failed has certainly not committed. Otherwise, nobody can say.
 	if err != nil && !w.conn.IsClosed() && w.conn.PgConn().TxStatus() == 'E' {
 		return postgresFailure(err, ErrUnavailable)

@@ -132,15 +132,20 @@ func (w *postgresWriter) writing(writes []write) (statements []statement) {
 }
 
 func (w *postgresWriter) bulkText(write write) string {
-	s, key := write.shape, bulkKey{write.shape, write.update}
+	s, key := write.shape, bulkKey{write.shape, write.verb}
 	switch {
 	case w.statements[key] != "":
-	case write.update:
+	case write.verb == remove:
+		w.statements[key] = fmt.Sprintf("DELETE FROM %s USING %s AS k(%s) WHERE %s", s.name, unnest(s.blank[:s.keys]), strings.Join(s.columns[:s.keys], ", "), sameKey(s))
+	case write.verb == update:
 		changing := s.columns[s.fixed:]
 		w.statements[key] = fmt.Sprintf("UPDATE %s SET (%s) = ROW(k.%s) FROM %s AS k(%s, %[2]s) WHERE %[6]s", s.name, strings.Join(changing, ", "),
 			strings.Join(changing, ", k."), unnest(write.rows[0]), strings.Join(s.columns[:s.keys], ", "), sameKey(s))
 	default:
 		w.statements[key] = fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM %s", s.name, s.list(), unnest(s.blank))
+		if write.verb == upsert {
+			w.statements[key] += s.onConflict()
+		}
 	}
 	return w.statements[key]
 }

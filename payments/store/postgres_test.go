@@ -143,7 +143,7 @@ func TestRunningInstanceStopsWriting(t *testing.T) {
 	for _, tt := range []struct{ name, change, want string }{
 		{"a newer version migrates past it", "UPDATE cell SET min_writer = 1000", "upgrade Tollgate"},
 		{"its address now leads to another cell's books", "UPDATE cell SET name = 'cell-1'", `the cell "cell-1"`},
-		{"its partition has moved", "UPDATE partitions SET owner = 'cell-1', epoch = 2", store.ErrNotOwner.Error()},
+		{"its partition has moved", "UPDATE partitions SET owner = 'cell-1', epoch = 2", "does not serve partition"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			address := testkit.Postgres(t)
@@ -151,6 +151,7 @@ func TestRunningInstanceStopsWriting(t *testing.T) {
 			must(t, s.Do(deposit("before")))
 			run(t, connect(t, address), tt.change)
 			wantText(t, s.Do(deposit("after")), tt.want)
+			run(t, connect(t, address), "UPDATE partitions SET owner = 'cell-0'")
 			wantDeposits(t, s, 1)
 		})
 	}
@@ -224,7 +225,7 @@ func TestRecoveryAfterConnectionsAreTerminated(t *testing.T) {
 	address := testkit.Postgres(t)
 	s, db := open(t, address), connect(t, address)
 	for i, key := range []string{"one", "two", "three"} {
-		_, err := s.Owned() // So that there is a reader's connection to lose.
+		_, err := s.Partitions() // So that there is a reader's connection to lose.
 		must(t, err)
 		run(t, db, "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()")
 		must(t, errors.Join(s.Do(deposit(key)), s.Trouble()))

@@ -2,13 +2,11 @@ package store
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
 
 	"tollgate/internal/clock"
-	"tollgate/internal/id"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 )
@@ -36,22 +34,25 @@ func (r *Reader) Partitions() ([]*Partition, error) {
 	return list(r, partitionTable, "partition < $1 ORDER BY partition", Local)
 }
 
-// RestoredAt returns when the database was last restored from a backup, or 0.
-func (r *Reader) RestoredAt() (at int64, err error) {
-	err = r.each(func(values []any) error { return decode(&at, values[0]) }, "SELECT restored_at FROM cell")
-	return at, err
+// Partition returns one partition's row.
+func (r *Reader) Partition(number int) (*Partition, error) {
+	p, _, err := r.partitionNow(number)
+	return p, err
 }
 
-// Owns reports whether a partition is this cell's.
-func (r *Reader) Owns(partition int) (bool, error) {
-	p, err := one(r, partitionTable, "partition = $1", partition)
-	return p != nil && p.Owner == r.cell, err
+// ours is the condition that a table's row is in a partition that this cell owns. It may hold others,
+// which are arriving or have left. A cell's name needs no escaping.
+func (r *Reader) ours(table string) string {
+	return "(SELECT owner FROM partitions WHERE partition = " + table + ".partition) = '" + r.cell + "' AND "
 }
 
-// Owned returns the rows of this cell's partitions, in order.
-func (r *Reader) Owned() ([]*Partition, error) {
-	return list(r, partitionTable, "partition >= 0 AND owner = $1 ORDER BY partition", r.cell)
+// served is ours for background work, which must also be able to write.
+func (r *Reader) served(table string) string {
+	return "(SELECT owner FROM partitions WHERE partition = " + table + ".partition AND doubt = '' AND stage <> 'fenced') = '" + r.cell + "' AND "
 }
+
+// Note returns a note, or nil.
+func (r *Reader) Note(name string) (*Note, error) { return one(r, noteTable, "name = $1", name) }
 
 // Payment returns a payment, or nil.
 func (r *Reader) Payment(id string) (*lifecycle.Payment, error) {
@@ -66,11 +67,11 @@ func (r *Reader) Payments(merchant, user, orderNo string, page Page) ([]*lifecyc
 	case orderNo != "" && user != "":
 		return list(r, paymentTable, "merchant = $1 AND order_no = $4 AND user_id = $5"+sorted, append(args, orderNo, user)...)
 	case orderNo != "":
-		return list(r, paymentTable, "merchant = $1 AND order_no = $4"+sorted, append(args, orderNo)...)
+		return list(r, paymentTable, r.ours("payments")+"merchant = $1 AND order_no = $4"+sorted, append(args, orderNo)...)
 	case user != "":
 		return list(r, paymentTable, "amount > 0 AND merchant = $1 AND user_id = $4"+newest, append(args, user)...)
 	default:
-		return list(r, paymentTable, "partition >= 0 AND merchant = $1"+newest, args...)
+		return list(r, paymentTable, r.ours("payments")+"partition >= 0 AND merchant = $1"+newest, args...)
 	}
 }
 
@@ -119,7 +120,7 @@ func (r *Reader) Statement(w *ledger.Wallet, from int64, limit int) ([]*Record, 
 
 // Slices returns every slice of an account.
 func (r *Reader) Slices(account ledger.Account) ([]*ledger.Slice, error) {
-	return list(r, sliceTable, "slice > $1 AND slice < $2", string(account)+"/", string(account)+"/"+last)
+	return list(r, sliceTable, r.ours("accounts")+"slice > $1 AND slice < $2", string(account)+"/", string(account)+"/"+last)
 }
 
 const isEvent = "type NOT LIKE '" + ActionPrefix + "%'"
@@ -133,12 +134,12 @@ func (r *Reader) Events(merchant, user string, partition int, after, upTo int64,
 
 // Event returns one of a merchant's events, as a list that may be empty.
 func (r *Reader) Event(merchant, id string) ([]*Record, error) {
-	return list(r, journalTable, "id = $1 AND merchant = $2 AND "+isEvent, id, merchant)
+	return list(r, journalTable, r.ours("journal")+"id = $1 AND merchant = $2 AND "+isEvent, id, merchant)
 }
 
 // EventsBetween returns a merchant's events, oldest first, with ids after one text and before another.
 func (r *Reader) EventsBetween(merchant, after, before string, limit int) ([]*Record, error) {
-	return list(r, journalTable, "id > $1 AND id < $2 AND merchant = $3 AND "+isEvent+" ORDER BY id LIMIT $4", after, before, merchant, limit)
+	return list(r, journalTable, r.ours("journal")+"id > $1 AND id < $2 AND merchant = $3 AND "+isEvent+" ORDER BY id LIMIT $4", after, before, merchant, limit)
 }
 
 // EventsOf returns the events that these deliveries carry, each once, in any order.
@@ -168,7 +169,7 @@ func (r *Reader) EventsOf(deliveries []*Delivery) (records []*Record, err error)
 
 // Actions lists what operators have done.
 func (r *Reader) Actions(page Page) ([]*Record, error) {
-	return list(r, journalTable, "operator <> '' AND id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
+	return list(r, journalTable, r.ours("journal")+"operator <> '' AND id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
 }
 
 // Exchanges lists the messages about a payment and its refunds.
@@ -178,104 +179,42 @@ func (r *Reader) Exchanges(paymentID string, page Page) ([]*Exchange, error) {
 
 // Unmatched lists the messages that fit none of our records.
 func (r *Reader) Unmatched(page Page) ([]*Exchange, error) {
-	return list(r, exchangeTable, "mismatch <> '' AND id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
+	return list(r, exchangeTable, r.ours("exchanges")+"mismatch <> '' AND id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
 }
 
 // DeadLetters lists a merchant's webhooks whose retries have run out.
 func (r *Reader) DeadLetters(merchant string, page Page) ([]*Delivery, error) {
-	return list(r, deliveryTable, "state = 'dead' AND merchant = $1"+newest, merchant, page.before(), page.Limit)
+	return list(r, deliveryTable, r.ours("deliveries")+"state = 'dead' AND merchant = $1"+newest, merchant, page.before(), page.Limit)
 }
 
 const dueFirst = "due_at > 0 AND due_at <= $1 ORDER BY due_at LIMIT $2"
 
 // DuePayments returns payments whose channel is to be asked about them.
 func (r *Reader) DuePayments(now clock.Time, limit int) ([]*lifecycle.Payment, error) {
-	return list(r, paymentTable, dueFirst, int64(now), limit)
+	return list(r, paymentTable, r.served("payments")+dueFirst, int64(now), limit)
 }
 
 // DueRefunds is DuePayments for refunds.
 func (r *Reader) DueRefunds(now clock.Time, limit int) ([]*lifecycle.Refund, error) {
-	return list(r, refundTable, dueFirst, int64(now), limit)
+	return list(r, refundTable, r.served("refunds")+dueFirst, int64(now), limit)
+}
+
+// DueTransfers returns transfers whose receiver's cell is to be asked.
+func (r *Reader) DueTransfers(now clock.Time, limit int) ([]*ledger.Transfer, error) {
+	return list(r, transferTable, r.served("transfers")+dueFirst, int64(now), limit)
+}
+
+// TransfersInTransit returns some transfers that have not ended, in any partition that has rows here.
+func (r *Reader) TransfersInTransit(limit int) ([]*ledger.Transfer, error) {
+	return list(r, transferTable, "due_at > 0 LIMIT $1", limit)
 }
 
 // DueDeliveries returns an endpoint's webhooks that are to be sent.
 func (r *Reader) DueDeliveries(merchant, endpoint string, now clock.Time, limit int) ([]*Delivery, error) {
-	return list(r, deliveryTable, "merchant = $3 AND endpoint = $4 AND "+dueFirst, int64(now), limit, merchant, endpoint)
+	return list(r, deliveryTable, r.served("deliveries")+"merchant = $3 AND endpoint = $4 AND "+dueFirst, int64(now), limit, merchant, endpoint)
 }
 
 // OverdueHolds returns holds that have expired and are still held.
 func (r *Reader) OverdueHolds(now clock.Time, limit int) ([]*ledger.Hold, error) {
-	return list(r, holdTable, "status = 'held' AND expires_at <= $1 ORDER BY expires_at LIMIT $2", int64(now), limit)
-}
-
-// A Scan reads whole tables, for a range of partitions. It is for a Snapshot.
-type Scan struct {
-	*Reader
-	First, Last int
-}
-
-const inRange = "partition BETWEEN $1 AND $2"
-
-// Journal yields the records in order.
-func (s Scan) Journal() iter.Seq2[*Record, error] {
-	return scan(s.Reader, journalTable, inRange+" ORDER BY partition, seq", s.First, s.Last)
-}
-
-// AllPayments yields the payments.
-func (s Scan) AllPayments() iter.Seq2[*lifecycle.Payment, error] {
-	return scan(s.Reader, paymentTable, inRange, s.First, s.Last)
-}
-
-// AllRefunds yields the refunds.
-func (s Scan) AllRefunds() iter.Seq2[*lifecycle.Refund, error] {
-	return scan(s.Reader, refundTable, inRange, s.First, s.Last)
-}
-
-// AllHolds yields the holds.
-func (s Scan) AllHolds() iter.Seq2[*ledger.Hold, error] {
-	return scan(s.Reader, holdTable, inRange, s.First, s.Last)
-}
-
-// AllWallets yields the wallets.
-func (s Scan) AllWallets() iter.Seq2[*ledger.Wallet, error] {
-	return scan(s.Reader, walletTable, inRange, s.First, s.Last)
-}
-
-// AllSlices yields the slices of other accounts.
-func (s Scan) AllSlices() iter.Seq2[*ledger.Slice, error] {
-	return scan(s.Reader, sliceTable, inRange, s.First, s.Last)
-}
-
-// AllTransfers yields the transfers of every partition, since any may end in this range.
-func (s Scan) AllTransfers() iter.Seq2[*ledger.Transfer, error] {
-	return scan(s.Reader, transferTable, "partition >= 0")
-}
-
-// pruneAtOnce keeps a pruning short, since payments wait behind it.
-const pruneAtOnce = 500
-
-// Prune deletes some finished deliveries and matched exchanges made before those times, and reports whether
-// it found any. The partition, one of this cell's, is locked only so that instances take turns.
-func (s *Store) Prune(partition int, deliveriesBefore, exchangesBefore clock.Time) (found bool, err error) {
-	for _, old := range []struct{ table, condition, before string }{
-		{"deliveries", "due_at = 0", id.Delivery.First(deliveriesBefore)},
-		{"exchanges", "mismatch = ''", id.Exchange.First(exchangesBefore)},
-	} {
-		var first, last any
-		where := " FROM " + old.table + " WHERE " + old.condition
-		err := s.each(func(values []any) error {
-			first, last = cmp.Or(first, values[0]), values[0]
-			return nil
-		}, "SELECT id"+where+" AND id < $1 ORDER BY id LIMIT $2", old.before, pruneAtOnce)
-		if err == nil && first != nil {
-			found, err = true, s.Do(&Command{Partitions: []int{partition}, Apply: func(tx *Tx) error {
-				tx.exec("DELETE"+where+" AND id BETWEEN $1 AND $2", first, last)
-				return nil
-			}})
-		}
-		if err != nil {
-			return false, err
-		}
-	}
-	return found, nil
+	return list(r, holdTable, r.served("holds")+"status = 'held' AND expires_at <= $1 ORDER BY expires_at LIMIT $2", int64(now), limit)
 }

@@ -22,6 +22,7 @@ const (
 type Reader struct {
 	cell       string
 	db         *sql.DB
+	standbys   string // SQL for the names of those that a commit waits for.
 	snapshot   *sql.Tx
 	statements sync.Map // Prepared, by their text.
 }
@@ -33,7 +34,11 @@ func OpenReader(ctx context.Context, address, cell string) (*Reader, error) {
 		db.SetMaxOpenConns(readConnections)
 		db.SetMaxIdleConns(readConnections)
 		if err = identify(ctx, db, cell); err == nil {
-			return &Reader{cell: cell, db: db}, nil
+			r := &Reader{cell: cell, db: db, standbys: "''"}
+			if IsPostgres(address) {
+				r.standbys = "current_setting('synchronous_standby_names')"
+			}
+			return r, nil
 		}
 		_ = db.Close()
 	}
@@ -62,9 +67,13 @@ func (r *Reader) Cell() string { return r.cell }
 
 // Snapshot calls read with a reader that sees the books as of one moment, and allows one query at a time.
 func (r *Reader) Snapshot(ctx context.Context, read func(*Reader) error) error {
-	tx, err := r.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+	options := &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}
+	tx, err := r.db.BeginTx(ctx, options)
+	for spare := readConnections; err != nil && spare > 0 && lostConnection(err); spare-- {
+		tx, err = r.db.BeginTx(ctx, options)
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
 	defer func() { _ = tx.Rollback() }()
 	return read(&Reader{cell: r.cell, snapshot: tx})

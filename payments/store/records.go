@@ -4,19 +4,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
-	"tollgate/router"
 )
-
-// A Partition is one whole set of books, and the row that is locked to write them.
-type Partition struct {
-	Number int
-	Owner  string // The cell that may write it; empty until one is given it.
-	Epoch  int64  // Rises with each change of owner.
-	Seq    int64  // Of its latest journal record.
-}
-
-// Local is one more partition, which every cell has for what is its own. It has no journal, and never moves.
-const Local = router.Home + 1
 
 // A Usage is how much of a channel's daily cap this cell has used. Local's lock guards it.
 type Usage struct {
@@ -82,7 +70,7 @@ const (
 // A Delivery is one event on its way to one endpoint.
 type Delivery struct {
 	ID        string        `json:"id"`
-	Partition int           `json:"-"`
+	Partition int           `json:"partition"`
 	EventID   string        `json:"event_id"`
 	Merchant  string        `json:"merchant"`
 	Endpoint  string        `json:"endpoint"`
@@ -90,6 +78,13 @@ type Delivery struct {
 	Attempts  int           `json:"attempts"`
 	Result    string        `json:"last_result"`
 	DueAt     clock.Time    `json:"due_at,omitzero"`
+}
+
+// A Note is a small document with a name, such as the operators' controls.
+type Note struct {
+	Name      string
+	Partition int
+	Body      string // JSON.
 }
 
 // An order names its live or paid payment.

@@ -118,7 +118,7 @@ func (r *Rows[T]) loads() []load {
 
 // writes hands over the new rows and, at the last, the changed ones, which may change many times in a batch.
 func (r *Rows[T]) writes(last bool) ([]write, error) {
-	inserts, updates := write{shape: &r.table.shape}, write{shape: &r.table.shape, update: true}
+	inserts, updates := write{shape: &r.table.shape}, write{shape: &r.table.shape, verb: update}
 	var later []*slot[T]
 	for _, s := range r.dirty {
 		if s.stored && !last {
@@ -128,6 +128,10 @@ func (r *Rows[T]) writes(last bool) ([]write, error) {
 		values, err := r.table.encode(s.row, s.stored)
 		if err != nil {
 			return nil, err
+		}
+		if r.tx.logging && r.table.partition >= 0 {
+			whole, _ := r.table.encode(s.row, false) // It has been stored, or has just been encoded.
+			r.tx.log(&r.table.shape, whole)
 		}
 		if s.stored {
 			updates.rows = append(updates.rows, values)

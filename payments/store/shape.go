@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,9 +23,18 @@ type shape struct {
 	keys    int   // The first columns are the key.
 	fixed   int   // These first columns never change.
 	filter  string
+	// partition is the position of that column, or -1 if the rows are not a partition's.
+	partition int
 }
 
 func (s *shape) list() string { return strings.Join(s.columns, ", ") }
+
+// onConflict ends an INSERT, in either dialect, so that it replaces a row that has the key.
+func (s *shape) onConflict() string {
+	rest := s.columns[s.keys:]
+	return fmt.Sprintf(" ON CONFLICT (%s) DO UPDATE SET (%s) = (excluded.%s)",
+		strings.Join(s.columns[:s.keys], ", "), strings.Join(rest, ", "), strings.Join(rest, ", excluded."))
+}
 
 // A table ties a shape to the type of its rows.
 type table[T any] struct {
@@ -37,6 +47,7 @@ func newTable[T any](name, key, fixed, changing string, fields func(*T) []any) *
 		name: name, columns: strings.Fields(key + " " + fixed + " " + changing),
 		keys: len(strings.Fields(key)), fixed: len(strings.Fields(key + " " + fixed)),
 	}}
+	t.partition = slices.Index(t.columns, "partition")
 	t.blank, _ = t.encode(new(T), false)
 	if len(t.blank) != len(t.columns) {
 		panic("BUG: the columns and fields of " + name + " differ in number")

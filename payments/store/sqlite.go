@@ -158,8 +158,11 @@ func (w *sqliteWriter) begin(partitions []int, loads []load, found func([]any) e
 	stmt, err := w.prepared("partitions", func() string {
 		return "SELECT " + partitionTable.list() + " FROM partitions WHERE partition BETWEEN ? AND ?"
 	})
-	if err == nil {
-		err = w.query(stmt, []any{int64(partitions[0]), int64(partitions[len(partitions)-1])}, len(partitionTable.columns), found)
+	const worthAQuery = 8 // Reading this many rows that nobody wants costs about as much as starting again.
+	for first, i := 0, 0; i < len(partitions) && err == nil; i++ {
+		if i+1 == len(partitions) || partitions[i+1]-partitions[i] > worthAQuery {
+			err, first = w.query(stmt, []any{int64(partitions[first]), int64(partitions[i])}, len(partitionTable.columns), found), i+1
+		}
 	}
 	return sqliteFailure(err, ErrUnavailable)
 }
@@ -209,19 +212,26 @@ func (w *sqliteWriter) writeRows(write write) error {
 	if s == nil {
 		return w.exec(write.statement, write.rows[0]...)
 	}
-	stmt, err := w.prepared(bulkKey{s, write.update}, func() string {
+	stmt, err := w.prepared(bulkKey{s, write.verb}, func() string {
 		// OR ROLLBACK spares SQLite a journal for each statement.
-		if write.update {
+		text := "INSERT OR ROLLBACK INTO " + s.name + " (" + s.list() + ") VALUES (?" + strings.Repeat(", ?", len(s.columns)-1) + ")"
+		switch write.verb {
+		case upsert:
+			return text + s.onConflict()
+		case remove:
+			return "DELETE FROM " + s.name + sqliteWhere(s)
+		case update:
 			return "UPDATE OR ROLLBACK " + s.name + " SET " + strings.Join(s.columns[s.fixed:], " = ?, ") + " = ?" + sqliteWhere(s)
+		default:
+			return text
 		}
-		return "INSERT OR ROLLBACK INTO " + s.name + " (" + s.list() + ") VALUES (?" + strings.Repeat(", ?", len(s.columns)-1) + ")"
 	})
 	if err != nil {
 		return err
 	}
 	for _, row := range write.rows {
 		var key []any
-		if write.update {
+		if write.verb == update {
 			key, row = row[:s.keys], row[s.keys:]
 		}
 		if _, err := stmt.(driver.StmtExecContext).ExecContext(context.Background(), w.bind(row, key)); err != nil {
@@ -231,10 +241,10 @@ func (w *sqliteWriter) writeRows(write write) error {
 	return nil
 }
 
-// A bulkKey names a table's insert or update statement.
+// A bulkKey names one of a table's statements.
 type bulkKey struct {
-	shape  *shape
-	update bool
+	shape *shape
+	verb  verb
 }
 
 func (w *sqliteWriter) rollback() {

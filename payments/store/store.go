@@ -9,10 +9,10 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"strings"
 	"sync"
@@ -43,10 +43,20 @@ type load struct {
 	found func(values []any) error
 }
 
-// A write inserts or updates rows, or runs a statement with one row of arguments.
+// A verb is what a write does with its rows.
+type verb int
+
+const (
+	insert verb = iota
+	update      // Each row is its key and the columns that change.
+	upsert
+	remove // Each row is its key.
+)
+
+// A write changes rows of one table, or runs a statement with one row of arguments.
 type write struct {
 	shape     *shape
-	update    bool
+	verb      verb
 	statement string
 	rows      [][]any
 }
@@ -62,17 +72,21 @@ type Store struct {
 	closing sync.RWMutex
 	closed  bool
 
-	failing    atomic.Bool // The last commit failed.
+	storage    string                  // Where PostgreSQL keeps the books.
+	epochs     [Local + 1]atomic.Int64 // Of each partition when it was last seen to be this cell's; otherwise 0.
+	committed  [Local + 1]Partition    // As the committer last left each.
+	busySince  atomic.Int64            // When the commit under way began, in Unix milliseconds; otherwise 0.
+	failing    atomic.Bool             // The last commit failed.
 	complaints rate.Sometimes
 	outboxes   sync.Map // A wake-up channel for each [merchant, endpoint].
-	meters     meters
 }
 
-type meters struct {
-	set                *metrics.Set
-	commands, failures *metrics.Counter
-	commitTime         *metrics.PrometheusHistogram
-}
+var (
+	commandsDone   = metrics.NewCounter("tollgate_store_commands_total")
+	commitsFailed  = metrics.NewCounter("tollgate_store_failed_commits_total")
+	commandsQueued = metrics.NewGauge("tollgate_store_queued_commands", nil)
+	commitTime     = metrics.NewPrometheusHistogramExt("tollgate_store_commit_duration_seconds", []float64{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2})
+)
 
 // IsPostgres reports whether a database's address is a PostgreSQL URL, not the path of an SQLite file.
 func IsPostgres(address string) bool {
@@ -97,14 +111,36 @@ func Open(ctx context.Context, address, cell string, log *slog.Logger) (*Store, 
 		Reader: reader, writer: w, log: log, queue: make(chan *Command, maxQueue), stopped: make(chan struct{}),
 		complaints: rate.Sometimes{Interval: time.Second},
 	}
-	set := metrics.NewSet()
-	set.NewGauge("tollgate_store_queued_commands", func() float64 { return float64(len(s.queue)) })
-	s.meters = meters{
-		set, set.NewCounter("tollgate_store_commands_total"), set.NewCounter("tollgate_store_failed_commits_total"),
-		set.NewPrometheusHistogramExt("tollgate_store_commit_duration_seconds", []float64{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2}),
-	}
 	go s.commitBatches()
+	if err := s.recognise(address); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the database of %s: %w", cell, err), s.Close())
+	}
 	return s, nil
+}
+
+// recognise fences a PostgreSQL database that has been loaded from a dump, which gives its tables new ids.
+func (s *Store) recognise(address string) error {
+	if IsPostgres(address) {
+		var known string
+		err := s.each(func(values []any) error { return errors.Join(decode(&known, values[0]), decode(&s.storage, values[1])) },
+			"SELECT storage, (SELECT system_identifier FROM pg_control_system()) || '/' || CAST(tableoid AS BIGINT) FROM cell")
+		if err == nil && known == "" {
+			err = s.Do(&Command{Apply: func(tx *Tx) error {
+				tx.exec("UPDATE cell SET storage = $1", s.storage)
+				return nil
+			}})
+		} else if err == nil && known != s.storage {
+			err = s.Do(s.fence("it is not in the server or the table that it was written in"))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	partitions, err := s.Partitions()
+	for _, p := range partitions {
+		s.remember(p)
+	}
+	return err
 }
 
 // Close finishes the commands that are waiting, and closes the database.
@@ -133,9 +169,6 @@ func (s *Store) Trouble() error {
 	}})
 }
 
-// WriteMetrics writes the store's metrics in Prometheus's text format.
-func (s *Store) WriteMetrics(w io.Writer) { s.meters.set.WritePrometheus(w) }
-
 // Enqueued returns a channel that is signalled when this process adds to an endpoint's outbox.
 func (s *Store) Enqueued(merchant, endpoint string) <-chan struct{} {
 	signal, _ := s.outboxes.LoadOrStore([2]string{merchant, endpoint}, make(chan struct{}, 1))
@@ -157,30 +190,21 @@ func (s *Store) announce(tx *Tx) {
 	}
 }
 
-// Claim makes this cell the first owner of partitions. It changes none that has ever had one.
-func (s *Store) Claim(partitions []int) error {
-	return s.Do(&Command{Partitions: partitions, unowned: true, Apply: func(tx *Tx) error {
-		for _, number := range partitions {
-			if p := tx.change(number); p.Epoch == 0 {
-				p.Owner, p.Epoch = s.cell, 1
-			} else if p.Owner != s.cell {
-				return fmt.Errorf("%w %d, and it has had an owner before", ErrNotOwner, number)
-			}
-		}
-		return nil
-	}})
-}
-
 // exec runs a statement with the batch's writes. Its arguments must be strings.
 func (tx *Tx) exec(statement string, args ...any) {
+	tx.add(write{statement: statement, rows: [][]any{args}})
+}
+
+// add does writes after those of the batch's rows.
+func (tx *Tx) add(writes ...write) {
 	was := tx.statements
 	tx.undo = append(tx.undo, func() { tx.statements = was })
-	tx.statements = append(tx.statements, write{statement: statement, rows: [][]any{args}})
+	tx.statements = append(tx.statements, writes...)
 }
 
 // adopt checks that a migrated database is this cell's and may be written, and names it if it is new.
 func adopt(ctx context.Context, db *sql.DB, cell string) error {
-	if _, err := db.ExecContext(ctx, "UPDATE cell SET name = $1 WHERE name = ''", cell); err != nil {
+	if _, err := db.ExecContext(ctx, "UPDATE cell SET name = $1, life = $2 WHERE name = ''", cell, rand.Text()); err != nil {
 		return err
 	}
 	return identify(ctx, db, cell)
@@ -201,6 +225,3 @@ func checkIdentity(name string, minWriter int64, cell string) error {
 	}
 	return checkVersion(minWriter)
 }
-
-// PartitionsOwned returns how many of the users' partitions are this cell's.
-func (s *Store) PartitionsOwned() int { return 256 }

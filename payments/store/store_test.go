@@ -20,6 +20,7 @@ import (
 	"tollgate/internal/testkit"
 	"tollgate/payments/ledger"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
@@ -188,25 +189,21 @@ func TestBadCommandSpoilsNoOtherInItsBatch(t *testing.T) {
 			tx.Transfers.Put(&ledger.Transfer{ID: "taken"})
 			return nil
 		}), "rejected a row"},
-		{"its partition is another cell's", &store.Command{Partitions: []int{0, 2}, Apply: deposit("bad").Apply}, store.ErrNotOwner.Error()},
-		{"its partition is nobody's", &store.Command{Partitions: []int{0, 3}, Apply: deposit("bad").Apply}, store.ErrNotOwner.Error()},
+		{"its partition is another cell's", &store.Command{Partitions: []int{0, 2}, Apply: deposit("bad").Apply}, "does not serve partition"},
+		{"its partition is nobody's", &store.Command{Partitions: []int{0, 3}, Apply: deposit("bad").Apply}, "does not serve partition"},
 	}
 	testkit.OnEachDatabase(t, func(t *testing.T, address string) {
 		s, db := open(t, address), connect(t, address)
-		run(t, db, "INSERT INTO transfers VALUES ('taken', 0, '', '', '', 0, '', 0)")
+		run(t, db, "INSERT INTO transfers VALUES ('taken', 0, '', '', '', 0, '', 0, '', '', 0, 0)")
 		run(t, db, "UPDATE partitions SET owner = 'cell-1', epoch = 1 WHERE partition = 2")
-		wantError(t, s.Claim([]int{2, 3}), store.ErrNotOwner)
+		wantText(t, s.Claim([]int{2, 3}), "has had another owner")
 		for i, tt := range tests {
 			t.Run(tt.name, func(t *testing.T) {
 				resume := stall(t, s, tt.name)
 				var results []<-chan error
 				for n, c := range []*store.Command{deposit(tt.name + "1"), deposit(tt.name + "2"), tt.command, deposit(tt.name + "3")} {
 					results = append(results, start(s, c))
-					testkit.Eventually(t, "the command is queued", func() bool {
-						var metrics strings.Builder
-						s.WriteMetrics(&metrics)
-						return strings.Contains(metrics.String(), fmt.Sprintln("tollgate_store_queued_commands", n+1))
-					})
+					testkit.Eventually(t, "the command is queued", func() bool { return s.Queued() == n+1 })
 				}
 				must(t, errors.Join(resume(), <-results[0], <-results[1], <-results[3]))
 				wantText(t, <-results[2], tt.want)
@@ -274,8 +271,13 @@ func TestBackupUnderWritesAndRestore(t *testing.T) {
 	if saved < before {
 		t.Fatalf("the backup has %d deposits, but %d were acknowledged before it", saved, before)
 	}
+	wantError(t, again.Do(deposit("before it is confirmed")), store.ErrInDoubt)
+	must(t, again.Confirm([router.Home + 1]router.Claim{}, "olga", 1))
 	must(t, again.Do(deposit("after the restore")))
-	wantDeposits(t, again, saved+1)
+	till, err := again.Slices("till")
+	if must(t, err); till[0].Balance != saved+1 {
+		t.Errorf("the till has %d after %d deposits", till[0].Balance, saved+1)
+	}
 }
 
 // smallDisk returns a folder on a 4 MB file system of its own, and a function that takes or frees all its spare room.

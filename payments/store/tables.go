@@ -7,9 +7,22 @@ import (
 
 // Each table lists its key, then its other columns that never change, then those that do.
 
-var partitionTable = newTable("partitions", "partition", "", "owner epoch seq", func(p *Partition) []any {
-	return []any{&p.Number, &p.Owner, &p.Epoch, &p.Seq}
+var partitionTable = newTable("partitions", "partition", "", "owner epoch doubt stage move restored_at seq", func(p *Partition) []any {
+	return []any{&p.Number, &p.Owner, &p.Epoch, (*string)(&p.Doubt), (*string)(&p.Stage), &p.Move, (*int64)(&p.RestoredAt), &p.Seq}
 })
+
+// headTable is the part of a partition's row that each journal record changes.
+var headTable = newTable("partitions", "partition", "", "seq", func(p *Partition) []any { return []any{&p.Number, &p.Seq} })
+
+// partitioned is every table whose rows move with their partition. A test holds it against the schema.
+var partitioned = []*shape{
+	&journalTable.shape, &receiptTable.shape, &sliceTable.shape, &walletTable.shape, &paymentTable.shape, &refundTable.shape, &holdTable.shape,
+	&transferTable.shape, &arrivalTable.shape, &exchangeTable.shape, &deliveryTable.shape, &noteTable.shape,
+}
+
+var changeTable = newTable("changes", "id", "move images", "", func(l *logged) []any { return []any{&l.id, &l.move, &l.images} })
+
+var noteTable = newTable("notes", "name", "partition", "body", func(n *Note) []any { return []any{&n.Name, &n.Partition, &n.Body} })
 
 var journalTable = newTable("journal", "id",
 	"partition seq at type merchant user_id object_id object operator request_id currency legs available held previous", "",
@@ -72,10 +85,17 @@ var holdTable = newTable("holds", "merchant user_id name", "partition id created
 		}
 	})
 
-var transferTable = newTable("transfers", "id", "partition merchant user_id to_user amount currency created_at", "",
+var transferTable = newTable("transfers", "id", "partition merchant user_id to_user amount currency created_at", "status reason version due_at",
 	func(t *ledger.Transfer) []any {
-		return []any{&t.ID, &t.Partition, &t.Merchant, &t.User, &t.ToUser, &t.Amount, &t.Currency, (*int64)(&t.CreatedAt)}
+		return []any{
+			&t.ID, &t.Partition, &t.Merchant, &t.User, &t.ToUser, &t.Amount, &t.Currency, (*int64)(&t.CreatedAt),
+			(*string)(&t.Status), &t.Reason, &t.Version, (*int64)(&t.DueAt),
+		}
 	})
+
+var arrivalTable = newTable("arrivals", "id", "partition refusal", "", func(a *ledger.Arrival) []any {
+	return []any{&a.TransferID, &a.Partition, &a.Refusal}
+})
 
 var exchangeTable = newTable("exchanges", "id", "partition at payment_id reference channel source outcome mismatch sent received", "",
 	func(e *Exchange) []any {

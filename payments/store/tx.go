@@ -20,6 +20,8 @@ type Tx struct {
 	Refunds    Rows[lifecycle.Refund]
 	Holds      Rows[ledger.Hold]
 	Transfers  Rows[ledger.Transfer]
+	Arrivals   Rows[ledger.Arrival]
+	Notes      Rows[Note]
 	Exchanges  Rows[Exchange]
 	Deliveries Rows[Delivery]
 	Usage      Rows[Usage]
@@ -30,6 +32,7 @@ type Tx struct {
 	size       int // Commands in the batch.
 	tables     []batchRows
 	locked     map[int]*lockedPartition
+	logging    bool // Some partition is in a move.
 	statements []write
 	undo       []func() // Of the command that is running.
 	command    *Command
@@ -37,7 +40,10 @@ type Tx struct {
 	err        error      // A read or a write has failed, so nothing can be believed.
 }
 
-type lockedPartition struct{ was, is Partition }
+type lockedPartition struct {
+	was, is Partition
+	images  [][]byte // Of the rows written, while it is leaving.
+}
 
 func newTx(s *Store, size int) *Tx {
 	tx := &Tx{store: s, size: size, locked: map[int]*lockedPartition{}}
@@ -48,6 +54,8 @@ func newTx(s *Store, size int) *Tx {
 	attach(tx, &tx.Refunds, refundTable)
 	attach(tx, &tx.Holds, holdTable)
 	attach(tx, &tx.Transfers, transferTable)
+	attach(tx, &tx.Arrivals, arrivalTable)
+	attach(tx, &tx.Notes, noteTable)
 	attach(tx, &tx.Exchanges, exchangeTable)
 	attach(tx, &tx.Deliveries, deliveryTable)
 	attach(tx, &tx.Usage, usageTable)
@@ -88,17 +96,19 @@ func (tx *Tx) writeAhead() {
 }
 
 func (tx *Tx) commit() error {
-	heads := write{shape: &partitionTable.shape, update: true}
+	writes := append(tx.writes(true), tx.logWrite())
+	heads, wholes := write{shape: &headTable.shape, verb: update}, write{shape: &partitionTable.shape, verb: update}
 	for _, p := range tx.locked {
-		if p.is != p.was {
-			values, _ := partitionTable.encode(&p.is, true) // It has no JSON, which alone can fail.
+		but := p.is
+		if but.Seq = p.was.Seq; but != p.was {
+			values, _ := partitionTable.encode(&p.is, true) // Its JSON is of names and numbers, which cannot fail.
+			wholes.rows = append(wholes.rows, values)
+		} else if p.is != p.was {
+			values, _ := headTable.encode(&p.is, true)
 			heads.rows = append(heads.rows, values)
 		}
 	}
-	writes := append(tx.writes(true), tx.statements...)
-	if len(heads.rows) > 0 {
-		writes = append(writes, heads)
-	}
+	writes = slices.DeleteFunc(append(append(writes, tx.statements...), heads, wholes), func(w write) bool { return len(w.rows) == 0 })
 	if err := tx.settle(); err != nil {
 		return err
 	}
@@ -133,14 +143,16 @@ func (tx *Tx) rewind(mark int) {
 	tx.undo = tx.undo[:mark]
 }
 
-// Names reports whether the command has named a partition, and so may write to it.
-func (tx *Tx) Names(partition int) bool { return slices.Contains(tx.command.Partitions, partition) }
+// Names reports whether the command has locked a partition.
+func (tx *Tx) Names(partition int) bool {
+	return slices.Contains(tx.command.Partitions, partition) || slices.Contains(tx.command.Beside, partition)
+}
 
 // PartitionsOwned is Store.PartitionsOwned.
 func (tx *Tx) PartitionsOwned() int { return tx.store.PartitionsOwned() }
 
-// change returns a partition's row, to be changed.
-func (tx *Tx) change(partition int) *Partition {
+// Partition returns a partition's row, to be changed.
+func (tx *Tx) Partition(partition int) *Partition {
 	if !tx.Names(partition) {
 		panic(fmt.Sprintf("BUG: a command wrote to partition %d without naming it", partition))
 	}
@@ -152,7 +164,7 @@ func (tx *Tx) change(partition int) *Partition {
 
 // Append adds a record to its partition's journal, and gives it its ID and Seq. It must not be changed afterwards.
 func (tx *Tx) Append(r *Record) {
-	p := tx.change(r.Partition)
+	p := tx.Partition(r.Partition)
 	p.Seq++
 	r.ID, r.Seq = id.Record.New(r.Partition, r.At), p.Seq
 	tx.journal.add(r)

@@ -8,7 +8,6 @@ import (
 	"tollgate/payments"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
-	"tollgate/router"
 )
 
 type objectKey struct {
@@ -159,14 +158,18 @@ func (p *pass) checkHold(h *ledger.Hold) {
 	p.expect(h.ID, h.Partition, string(h.Status), history{}.with("hold."+string(h.Status), h.User, entry))
 }
 
-// checkTransfer checks each half in its own partition's pass. With both in place, transit nets to zero.
+// checkTransfer checks the sender's half. The receiver's may be in any cell, so Transit matches the two.
 func (p *pass) checkTransfer(t *ledger.Transfer) {
-	to, want := router.Partition([]byte(t.ToUser)), map[int]history{}
-	want[t.Partition] = history{}.with("transfer.sent", t.User, t.Sent())
-	want[to] = want[to].with("transfer.received", t.ToUser, t.Received())
-	for partition, half := range want {
-		if partition >= p.scan.First && partition <= p.scan.Last {
-			p.expect(t.ID, partition, "done", half)
+	want := history{}.with("transfer.sent", t.User, t.Sent())
+	switch t.Status {
+	case ledger.Returned:
+		want = want.with("transfer.failed", t.User, t.Received())
+	case ledger.Delivered:
+		p.transit.add(t.ID, t.Merchant, t.ToUser, t.Sent())
+	default:
+		if t.DueAt == 0 {
+			p.fault("%s: it is %s, but nothing will follow it up", t.ID, t.Status)
 		}
 	}
+	p.expect(t.ID, t.Partition, string(t.Status), want)
 }

@@ -29,6 +29,8 @@ type Report struct {
 	Payments   int64    `json:"payments"`
 	Faults     []string `json:"faults"` // The first hundred.
 	FaultCount int      `json:"fault_count"`
+
+	transit *Transit
 }
 
 func (r *Report) fault(format string, args ...any) {
@@ -38,8 +40,9 @@ func (r *Report) fault(format string, args ...any) {
 }
 
 // Books checks one cell. The error is for books that cannot be read; faults are in the report.
-func Books(ctx context.Context, books *store.Reader) (*Report, error) {
-	report := &Report{Cell: books.Cell()}
+// Its transfers are added to transit, which is whole once every cell's have been.
+func Books(ctx context.Context, books *store.Reader, transit *Transit) (*Report, error) {
+	report := &Report{Cell: books.Cell(), transit: transit}
 	return report, books.Snapshot(ctx, func(books *store.Reader) error {
 		partitions, err := books.Partitions()
 		if err != nil {
@@ -112,7 +115,7 @@ func (p *pass) run(partitions []*store.Partition) error {
 		return err
 	}
 	for _, partition := range partitions {
-		if p.heads[partition.Number] != partition.Seq {
+		if partition.Owner == p.Cell && p.heads[partition.Number] != partition.Seq {
 			p.fault("partition %d: its journal ends at %d, not %d", partition.Number, p.heads[partition.Number], partition.Seq)
 		}
 	}
@@ -164,7 +167,9 @@ func (p *pass) addRecord(r *store.Record) {
 		}
 		w.balances[b.Currency], w.lastEntry = b, r.Seq
 	}
-	if !strings.HasPrefix(r.Type, store.ActionPrefix) {
+	if r.Type == "transfer.received" {
+		p.transit.add(r.ObjectID, r.Merchant, r.User, r.Entry)
+	} else if !strings.HasPrefix(r.Type, store.ActionPrefix) {
 		key := objectKey{r.ObjectID, r.Partition}
 		p.objects[key] = p.objects[key].with(r.Type, r.User, r.Entry)
 	}

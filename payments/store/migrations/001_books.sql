@@ -1,24 +1,41 @@
 -- One schema for both databases. {text}, {blob}, {keyed} and {busy} are filled in by dialect.
--- Times are Unix milliseconds and amounts are minor units. Every row belongs to one partition.
+-- Times are Unix milliseconds and amounts are minor units. A row with a partition moves with it.
 
 CREATE TABLE cell (
     name       {text} NOT NULL,
     -- The oldest schema version whose programs may write. A migration that they could not honour raises it.
     min_writer BIGINT NOT NULL,
-    -- When it was last restored from a backup. Journal positions from before then may have been given out again.
-    restored_at BIGINT NOT NULL
+    life       {text} NOT NULL, -- Random, and new whenever the database is known to have gone back in time.
+    storage    {text} NOT NULL  -- PostgreSQL's ids for its cluster and this table, which loading a dump changes.
 );
-INSERT INTO cell VALUES ('', 1, 0);
+INSERT INTO cell VALUES ('', 1, '', '');
 
--- Every write locks the rows of its partitions first.
+-- Every write locks the rows of its partitions first. 256 is home, and 257 is for what is this cell's own.
 CREATE TABLE partitions (
-    partition BIGINT NOT NULL PRIMARY KEY,
-    owner     {text} NOT NULL,
-    epoch     BIGINT NOT NULL,
-    seq       BIGINT NOT NULL -- Of its latest journal record.
+    partition   BIGINT NOT NULL PRIMARY KEY,
+    owner       {text} NOT NULL,
+    epoch       BIGINT NOT NULL,
+    doubt       {text} NOT NULL,
+    stage       {text} NOT NULL,
+    move        {text} NOT NULL, -- JSON.
+    restored_at BIGINT NOT NULL,
+    seq         BIGINT NOT NULL  -- Of its latest journal record.
 ) {busy};
 WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 257)
-INSERT INTO partitions SELECT n, '', 0, 0 FROM numbers;
+INSERT INTO partitions SELECT n, '', 0, '', '', '', 0, 0 FROM numbers;
+
+-- While a partition is leaving: each row written to it, for the cell that is copying it.
+CREATE TABLE changes (
+    id     {text} NOT NULL PRIMARY KEY,
+    move   {text} NOT NULL,
+    images {blob} NOT NULL
+);
+
+CREATE TABLE notes (
+    name      {text} NOT NULL PRIMARY KEY,
+    partition BIGINT NOT NULL,
+    body      {text} NOT NULL -- JSON.
+);
 
 -- The append-only history: each event, ledger entry and operator's action.
 CREATE TABLE journal (
@@ -161,7 +178,19 @@ CREATE TABLE transfers (
     to_user    {text} NOT NULL,
     amount     BIGINT NOT NULL,
     currency   {text} NOT NULL,
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,
+    status     {text} NOT NULL,
+    reason     {text} NOT NULL,
+    version    BIGINT NOT NULL,
+    due_at     BIGINT NOT NULL -- When to ask the receiver's cell next; 0 for never.
+) {keyed};
+CREATE INDEX transfers_due ON transfers (due_at) WHERE due_at > 0;
+
+-- The receiver's answer, for good, to each transfer that came from another cell.
+CREATE TABLE arrivals (
+    id        {text} NOT NULL PRIMARY KEY,
+    partition BIGINT NOT NULL,
+    refusal   {text} NOT NULL
 ) {keyed};
 
 -- Every message to and from a channel.

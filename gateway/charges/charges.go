@@ -1,0 +1,138 @@
+// Package charges remembers which channel the gateway sent each charge to.
+//
+// A retry must go where the first send went, or the payer could be charged at two channels. So the choice is on
+// disk before the charge leaves, and with it the charge's part of the channel's daily cap.
+package charges
+
+import (
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	_ "modernc.org/sqlite" // The driver.
+)
+
+const schema = `
+CREATE TABLE IF NOT EXISTS charges (digest BLOB NOT NULL UNIQUE, channel TEXT NOT NULL, repeated INTEGER NOT NULL, at INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS cap_usage (name TEXT NOT NULL PRIMARY KEY, amount INTEGER NOT NULL) WITHOUT ROWID`
+
+// A Key names a charge: a digest of its merchant, user and idempotency key.
+type Key []byte
+
+// NewKey returns a charge's key.
+func NewKey(merchant, user, idempotencyKey []byte) Key {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s\n%s", merchant, user, idempotencyKey))
+	return sum[:16]
+}
+
+// A Use is a charge's part of one day's cap. The zero Use is for a channel with no cap.
+type Use struct {
+	Name        string // Of the channel, the currency and the day.
+	Amount, Cap int64
+}
+
+// ErrOverCap means that others have taken what was left of the cap.
+var ErrOverCap = errors.New("the daily cap is reached")
+
+// A Book is one gateway's file of charges.
+type Book struct {
+	db   *sql.DB
+	used sync.Map // By Use.Name, as last committed, so that choosing a channel reads no file.
+	mu   sync.Mutex
+}
+
+// Open opens or creates the file.
+func Open(path string) (*Book, error) {
+	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: path}).EscapedPath()+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=busy_timeout(5000)&_txlock=immediate")
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	if _, err := db.Exec(schema); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+	}
+	return &Book{db: db}, nil
+}
+
+// Close closes the file.
+func (b *Book) Close() error { return b.db.Close() }
+
+// Used returns how much of a cap is taken.
+func (b *Book) Used(name string) (amount int64) {
+	if known, ok := b.used.Load(name); ok {
+		return known.(int64)
+	}
+	_ = b.db.QueryRow("SELECT amount FROM cap_usage WHERE name = ?", name).Scan(&amount) // Assign has the last word.
+	known, _ := b.used.LoadOrStore(name, amount)
+	return known.(int64)
+}
+
+// Assign returns the channel that a charge was sent to before. If there is none, it records the one offered,
+// unless that is "", and forgets a few charges from before the horizon.
+func (b *Book) Assign(key Key, offered string, use Use, now, horizon time.Time) (earlier string, err error) {
+	err = b.change(use, func(tx *sql.Tx) (int64, error) {
+		err := tx.QueryRow("UPDATE charges SET repeated = 1 WHERE digest = ? RETURNING channel", []byte(key)).Scan(&earlier)
+		if !errors.Is(err, sql.ErrNoRows) {
+			return 0, err
+		} else if offered == "" {
+			return 0, nil
+		}
+		_, err = tx.Exec(`INSERT INTO charges VALUES (?1, ?2, 0, ?3);
+			DELETE FROM charges WHERE rowid < (SELECT min(rowid) FROM charges) + 2 AND at < ?4`, []byte(key), offered, now.Unix(), horizon.Unix())
+		return use.Amount, err
+	})
+	return earlier, err
+}
+
+// Withdraw takes back a charge that its channel has certainly not acted on, so that another may have it.
+// It reports false, and changes nothing, if a repeat has been sent there meanwhile.
+func (b *Book) Withdraw(key Key, use Use) (withdrawn bool, err error) {
+	err = b.change(use, func(tx *sql.Tx) (int64, error) {
+		result, err := tx.Exec("DELETE FROM charges WHERE digest = ? AND repeated = 0", []byte(key))
+		if err != nil {
+			return 0, err
+		}
+		count, err := result.RowsAffected()
+		withdrawn = count > 0
+		return -count * use.Amount, err
+	})
+	return withdrawn && err == nil, err
+}
+
+// Free gives a declined charge's part of the cap back.
+func (b *Book) Free(use Use) error {
+	return b.change(use, func(*sql.Tx) (int64, error) { return -use.Amount, nil })
+}
+
+// change commits some work together with what it adds to a cap's usage.
+func (b *Book) change(use Use, work func(*sql.Tx) (int64, error)) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	tx, err := b.db.Begin()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	added, err := work(tx)
+	if err != nil {
+		return err
+	} else if added == 0 {
+		return tx.Commit()
+	}
+	var used int64
+	err = tx.QueryRow("INSERT INTO cap_usage VALUES (?1, ?2) ON CONFLICT DO UPDATE SET amount = amount + ?2 RETURNING amount", use.Name, added).Scan(&used)
+	if err == nil && added > 0 && used > use.Cap {
+		b.used.Store(use.Name, used-added)
+		return ErrOverCap
+	} else if err == nil {
+		err = tx.Commit()
+	}
+	if err == nil {
+		b.used.Store(use.Name, used)
+	}
+	return err
+}

@@ -1,0 +1,34 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"tollgate/channels/sim"
+)
+
+// RunSimulator serves as the simulated channels until ctx ends.
+func RunSimulator(ctx context.Context, configPath string, logs io.Writer) error {
+	return run(ctx, configPath, logs, func(p *process) error {
+		if p.config.Simulator == nil {
+			return errors.New("the config has no simulator section; give it listen and secret")
+		}
+		listener, err := p.bind("simulator", p.config.Simulator.Listen)
+		if err != nil {
+			return err
+		}
+		return p.startSimulator(listener)
+	})
+}
+
+func (p *process) startSimulator(listener net.Listener) error {
+	simulator, err := sim.Open(p.config.Simulator, p.log, time.Now)
+	if err == nil {
+		p.simulating = true
+		p.serve("simulator", simulator, listener)
+	}
+	return err
+}

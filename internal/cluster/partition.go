@@ -1,0 +1,54 @@
+package cluster
+
+import "tollgate/internal/clock"
+
+// A Partition is what one cell's database says of a partition. Its row is the lock on the partition's books.
+type Partition struct {
+	Number int    `json:"number"`
+	Owner  string `json:"owner,omitzero"` // This cell or, as far as it knows, another.
+	Epoch  int64  `json:"epoch,omitzero"` // Rises with each change of owner.
+	Doubt  Doubt  `json:"doubt,omitzero"`
+	Stage  Stage  `json:"stage,omitzero"`
+	Move   *Move  `json:"move,omitzero"` // Replaced, never changed in place.
+	// RestoredAt is when its books last came back from a backup. Journal positions from before may have been given out again.
+	RestoredAt clock.Time `json:"restored_at,omitzero"`
+	Seq        int64      `json:"seq,omitzero"` // Of its latest journal record.
+}
+
+// A Doubt is why a cell does not serve a partition that it owns. Only an operator can lift one.
+type Doubt string
+
+// The doubts.
+const (
+	Restored Doubt = "restored" // The database has gone back in time.
+	Disputed Doubt = "disputed" // Another cell claims it with the same epoch.
+)
+
+// A Stage is how far a partition has got in moving to or from this cell.
+type Stage string
+
+// The stages. The source goes from Leaving to Left, and the target from Arriving to Ready; Left is the commit point.
+const (
+	Settled    Stage = ""
+	Leaving    Stage = "leaving"    // It is served, and every change is logged for the target.
+	Fenced     Stage = "fenced"     // It is read but not written.
+	Left       Stage = "left"       // It is the target's. Its rows are kept until the target serves it.
+	Arriving   Stage = "arriving"   // Some of its rows are here.
+	Ready      Stage = "ready"      // All are. If the source has handed it over, it is this cell's.
+	Litter     Stage = "litter"     // Its rows here are being deleted.
+	Superseded Stage = "superseded" // Another cell has shown a later epoch. Its rows here are kept for an operator to see.
+)
+
+// A Move is one try at moving a partition.
+type Move struct {
+	ID      string     `json:"id"`
+	Peer    string     `json:"peer"`    // The other cell.
+	Until   clock.Time `json:"until"`   // With no word by then, the try is taken to have died.
+	Changes int64      `json:"changes"` // Logged by the source.
+}
+
+// ReadableBy reports whether the cell's rows are the partition's books.
+func (p *Partition) ReadableBy(cell string) bool { return p.Owner == cell && p.Doubt == "" }
+
+// WritableBy reports whether the cell may change them.
+func (p *Partition) WritableBy(cell string) bool { return p.ReadableBy(cell) && p.Stage != Fenced }

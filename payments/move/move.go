@@ -1,0 +1,114 @@
+// Package move takes partitions from one cell to another while they are served, and settles rival claims.
+//
+// The target does the work (pull.go), and the source answers it (source.go). The source's handover is the one
+// commit point. Every step checks the move's id under the partition's lock, so safety rests on no clock: leases only
+// say when to give up on a peer, and whatever a crash leaves is finished or undone from the rows alone (tend.go).
+package move
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
+	"tollgate/internal/problem"
+	"tollgate/payments/store"
+)
+
+const (
+	renewEvery = time.Second
+	copyLease  = 6 * time.Second
+	// switchLease bounds how long a partition stays fenced for a target that has died.
+	switchLease = 2 * time.Second
+)
+
+// Reached is called as each step of a move ends. Tests replace it, to crash there.
+var Reached = func(step string) {}
+
+// A Mover is one instance's part in moves.
+type Mover struct {
+	books *store.Store
+	cells *cluster.Cluster
+	log   *slog.Logger
+	clock func() time.Time
+
+	running context.Context // Ends when the instance stops.
+	stop    context.CancelFunc
+}
+
+// New returns a mover. Its background work begins with Run.
+func New(books *store.Store, cells *cluster.Cluster, log *slog.Logger, now func() time.Time) *Mover {
+	m := &Mover{books: books, cells: cells, log: log, clock: now}
+	m.running, m.stop = context.WithCancel(context.Background())
+	return m
+}
+
+// Stop gives up the moves under way, which would otherwise hold up a shutdown.
+func (m *Mover) Stop() { m.stop() }
+
+func (m *Mover) now() clock.Time { return clock.At(m.clock()) }
+
+// Endpoints returns what other cells and operators may ask of this one.
+func (m *Mover) Endpoints() []cluster.Endpoint {
+	status := func(err error) (cluster.Status, error) {
+		if err != nil {
+			return cluster.Status{}, err
+		}
+		return m.books.Status(cluster.Mark{})
+	}
+	return []cluster.Endpoint{
+		cluster.StatusOp.Endpoint(m.books.Status),
+		cluster.ClaimOp.Endpoint(func(partitions []int) (cluster.Status, error) { return status(m.books.Claim(partitions)) }),
+		cluster.ConfirmOp.Endpoint(func(operator string) (cluster.Status, error) { return status(m.confirm(operator)) }),
+		cluster.PullOp.Endpoint(func(step cluster.Step) (cluster.None, error) { return cluster.None{}, m.pull(step) }),
+		beginOp.Endpoint(m.begin), renewOp.Endpoint(m.renew), pageOp.Endpoint(m.page), checksumsOp.Endpoint(m.checksums),
+		changesOp.Endpoint(m.changes), handOverOp.Endpoint(m.handOver), callOffOp.Endpoint(m.callOff),
+	}
+}
+
+// confirm needs every cell's word, since a silent one may have taken over partitions since the backup was made.
+func (m *Mover) confirm(operator string) error {
+	statuses, err := m.cells.Statuses()
+	if err != nil {
+		return problem.Unavailable.New("every cell must answer before one is confirmed: %v", err)
+	}
+	return m.books.Confirm(cluster.Claims(statuses), operator, m.now())
+}
+
+// A ticket names one move and its partitions.
+type ticket struct {
+	Move       string `json:"move"`
+	Partitions []int  `json:"partitions"`
+}
+
+// at reports whether a partition is at one of these stages of the ticket's move.
+func (t ticket) at(p *store.Partition, stages ...cluster.Stage) bool {
+	return p.Move != nil && p.Move.ID == t.Move && slices.Contains(stages, p.Stage)
+}
+
+// expect is at as an error, which also refuses books that are in doubt.
+func (t ticket) expect(p *store.Partition, stages ...cluster.Stage) error {
+	if !t.at(p, stages...) || p.Doubt != "" {
+		return problem.InvalidState.New("the move of partition %d has been called off", p.Number)
+	}
+	return nil
+}
+
+// advance puts a partition at a stage of its move, with a new lease.
+func (m *Mover) advance(p *store.Partition, to cluster.Stage, lease time.Duration) {
+	move := *p.Move
+	move.Until = m.now().Add(lease)
+	p.Stage, p.Move = to, &move
+}
+
+// renew keeps a copy alive, at either end. It never prolongs a fence.
+func (m *Mover) renew(t ticket) (cluster.None, error) {
+	return cluster.None{}, m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
+		if t.at(p, cluster.Leaving, cluster.Arriving) {
+			m.advance(p, p.Stage, copyLease)
+		}
+		return nil
+	})
+}

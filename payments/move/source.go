@@ -1,0 +1,167 @@
+package move
+
+import (
+	"time"
+
+	"tollgate/internal/cluster"
+	"tollgate/internal/problem"
+	"tollgate/payments/store"
+)
+
+// longestScan is for the calls that read a whole table.
+const longestScan = 6 * time.Hour
+
+var (
+	beginOp     = cluster.Op[beginning, cluster.None]{Name: "move/begin"}
+	renewOp     = cluster.Op[ticket, cluster.None]{Name: "move/renew", Timeout: copyLease}
+	pageOp      = cluster.Op[pageRequest, page]{Name: "move/page", Timeout: longestScan}
+	checksumsOp = cluster.Op[ticket, map[int]checksum]{Name: "move/checksums", Timeout: longestScan}
+	changesOp   = cluster.Op[changesRequest, changes]{Name: "move/changes"}
+	handOverOp  = cluster.Op[handover, *store.Partition]{Name: "move/hand-over"}
+	callOffOp   = cluster.Op[ticket, []*store.Partition]{Name: "move/call-off", Timeout: 5 * time.Second}
+)
+
+type beginning struct {
+	Ticket ticket `json:"ticket"`
+	To     string `json:"to"`
+	Layout string `json:"layout"`
+}
+
+func (m *Mover) begin(b beginning) (cluster.None, error) {
+	if b.Layout != store.Layout() {
+		return cluster.None{}, problem.InvalidState.New("the two cells run versions of Tollgate whose tables differ; upgrade both first")
+	}
+	defer Reached("source began")
+	return cluster.None{}, m.books.Alter(b.Ticket.Partitions, func(_ *store.Tx, p *store.Partition) error {
+		if !p.WritableBy(m.books.Cell()) || p.Stage != cluster.Settled {
+			return problem.InvalidState.New("%s does not serve partition %d, or is already moving it", m.books.Cell(), p.Number)
+		}
+		p.Move = &cluster.Move{ID: b.Ticket.Move, Peer: b.To}
+		m.advance(p, cluster.Leaving, copyLease)
+		return nil
+	})
+}
+
+type pageRequest struct {
+	Ticket ticket      `json:"ticket"`
+	From   store.Place `json:"from"`
+}
+
+type page struct {
+	Images []byte      `json:"images"`
+	Next   store.Place `json:"next"`
+}
+
+func (m *Mover) page(r pageRequest) (p page, err error) {
+	if p.Next = r.From; !r.From.Ended() {
+		p.Images, p.Next, err = m.books.Page(m.running, r.Ticket.Partitions, r.From)
+	}
+	Reached("source sent a page")
+	return p, err
+}
+
+// A checksum is that of a partition once so many changes had been logged.
+type checksum struct {
+	Of      store.Checksum `json:"of"`
+	Changes int64          `json:"changes"`
+}
+
+func (m *Mover) checksums(t ticket) (map[int]checksum, error) {
+	sums, heads, err := m.books.Checksums(m.running, t.Partitions)
+	if err != nil {
+		return nil, err
+	}
+	found := map[int]checksum{}
+	for _, p := range heads {
+		if t.at(p, cluster.Leaving) {
+			found[p.Number] = checksum{sums[p.Number], p.Move.Changes}
+		}
+	}
+	_, err = m.renew(t) // A commit, after which no failover can take back what was summed.
+	return found, err
+}
+
+type changesRequest struct {
+	Move      string `json:"move"`
+	Partition int    `json:"partition"`
+	After     int64  `json:"after"`
+	UpTo      int64  `json:"up_to"`
+	Fence     bool   `json:"fence"` // Stop writing first, so that these are the last.
+}
+
+type changes struct {
+	Images  []byte          `json:"images"`
+	Reached int64           `json:"reached"`
+	Head    store.Partition `json:"head"`
+}
+
+func (m *Mover) changes(r changesRequest) (c changes, err error) {
+	if err := m.books.Alter([]int{r.Partition}, func(_ *store.Tx, p *store.Partition) error {
+		err := ticket{Move: r.Move}.expect(p, cluster.Leaving, cluster.Fenced)
+		if err == nil && r.Fence && p.Stage == cluster.Leaving {
+			m.advance(p, cluster.Fenced, switchLease)
+		}
+		return err
+	}); err != nil {
+		return c, err
+	}
+	if r.Fence {
+		Reached("source fenced")
+	}
+	// Read afresh: the commit above has counted the changes of the commands that shared it.
+	return store.Read(m.books, r.Partition, func() (c changes, err error) {
+		head, err := m.books.Partition(r.Partition)
+		if err == nil {
+			err = ticket{Move: r.Move}.expect(head, cluster.Leaving, cluster.Fenced)
+		}
+		if err == nil {
+			c.Head = *head
+			c.Images, c.Reached, err = m.books.Changes(r.Move, r.Partition, r.After, min(r.UpTo, head.Move.Changes))
+		}
+		return c, err
+	})
+}
+
+type handover struct {
+	Move      string `json:"move"`
+	Partition int    `json:"partition"`
+	Changes   int64  `json:"changes"` // That the target has on disk.
+}
+
+// handOver is the commit point.
+func (m *Mover) handOver(h handover) (after *store.Partition, err error) {
+	defer Reached("source handed over")
+	err = m.books.Alter([]int{h.Partition}, func(_ *store.Tx, p *store.Partition) error {
+		if err := (ticket{Move: h.Move}).expect(p, cluster.Fenced); err != nil {
+			return err
+		}
+		if p.Move.Changes != h.Changes {
+			return problem.InvalidState.New("the target has %d changes of partition %d, out of %d", h.Changes, p.Number, p.Move.Changes)
+		}
+		p.Owner, p.Epoch, p.Stage = p.Move.Peer, p.Epoch+1, cluster.Left
+		after = new(*p)
+		return nil
+	})
+	return after, err
+}
+
+// callOff makes sure that a move hands over no more partitions, and returns those that it has.
+func (m *Mover) callOff(t ticket) (left []*store.Partition, err error) {
+	rows := map[int]store.Partition{} // The command may run again.
+	err = m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
+		if p.Doubt == cluster.Restored || p.Epoch == 0 { // Restored or wiped, it may have handed over, and forgotten.
+			return problem.Unavailable.New("the books of %s are in doubt", m.books.Cell())
+		}
+		if t.at(p, cluster.Leaving, cluster.Fenced) {
+			p.Stage, p.Move = cluster.Settled, nil
+		}
+		rows[p.Number] = *p
+		return nil
+	})
+	for _, p := range rows {
+		if t.at(&p, cluster.Left) {
+			left = append(left, &p)
+		}
+	}
+	return left, err
+}

@@ -1,0 +1,184 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+	"golang.org/x/time/rate"
+
+	"tollgate/internal/cluster"
+	"tollgate/payments/store"
+	"tollgate/router"
+)
+
+const tendEvery = 200 * time.Millisecond
+
+// Run tends the partitions, and clears away what moves leave behind, until ctx ends.
+func (m *Mover) Run(ctx context.Context) {
+	var jobs sync.WaitGroup
+	for _, job := range []func(context.Context) error{m.Tend, m.clear} { // Apart, since clearing can take long.
+		jobs.Go(func() {
+			complaints := rate.Sometimes{Interval: 10 * time.Second}
+			for tick := time.Tick(tendEvery); ctx.Err() == nil; <-tick {
+				if err := job(ctx); err != nil && ctx.Err() == nil {
+					complaints.Do(func() { m.log.Warn("cannot tend the partitions, and will try again", "error", err) })
+				}
+			}
+		})
+	}
+	jobs.Wait()
+}
+
+// Tend ends the moves whose leases have run out, and holds this cell's claims against the others' last word.
+func (m *Mover) Tend(context.Context) error {
+	partitions, err := m.books.Partitions()
+	if err != nil {
+		return err
+	}
+	m.count(partitions)
+	others := rivalry{cell: m.books.Cell(), statuses: m.cells.LastStatuses()}
+	others.claims = cluster.Claims(slices.Collect(maps.Values(others.statuses)))
+
+	var changing []int
+	died := map[cluster.Move][]int{}
+	for _, p := range partitions {
+		if after := m.next(*p, &others); after != *p {
+			changing = append(changing, p.Number)
+			if after.Doubt != p.Doubt || after.Stage == cluster.Superseded {
+				m.log.Error("this cell has stopped serving a partition that another claims; see tollgate cells status", "partition", p.Number)
+			}
+		} else if (p.Stage == cluster.Arriving || p.Stage == cluster.Ready) && p.Move.Until < m.now() {
+			move := cluster.Move{ID: p.Move.ID, Peer: p.Move.Peer}
+			died[move] = append(died[move], p.Number)
+		}
+	}
+	if changing != nil {
+		err = m.books.Alter(changing, func(_ *store.Tx, p *store.Partition) error {
+			*p = m.next(*p, &others)
+			return nil
+		})
+	}
+	for move, numbers := range died {
+		err = errors.Join(err, m.settle(move.Peer, ticket{move.ID, numbers}))
+	}
+	return err
+}
+
+// NobodyOwnsAnything reports whether neither these rows nor any cell's last word name an owner.
+func (m *Mover) NobodyOwnsAnything(partitions []*store.Partition) bool {
+	statuses := append(slices.Collect(maps.Values(m.cells.LastStatuses())), cluster.Status{Partitions: partitions})
+	return cluster.Claims(statuses) == [router.Home + 1]router.Claim{}
+}
+
+// A rivalry is what the cells last said that they own.
+type rivalry struct {
+	cell     string
+	statuses map[string]cluster.Status
+	claims   [router.Home + 1]router.Claim
+}
+
+// row returns a cell's row for a partition, which is blank if it has given none.
+func (r *rivalry) row(cell string, number int) store.Partition {
+	rows := r.statuses[cell].Partitions
+	if i, found := slices.BinarySearchFunc(rows, number, func(p *store.Partition, n int) int { return p.Number - n }); found {
+		return *rows[i]
+	}
+	return store.Partition{}
+}
+
+func (r *rivalry) disputes(p *store.Partition) bool {
+	for cell := range r.statuses {
+		if theirs := r.row(cell, p.Number); cell != r.cell && theirs.Owner == cell && theirs.Epoch == p.Epoch {
+			return true
+		}
+	}
+	return false
+}
+
+// next returns what a partition's row should become without anyone's asking.
+func (m *Mover) next(p store.Partition, others *rivalry) store.Partition {
+	ours, claim := p.Owner == others.cell, others.claims[p.Number]
+	switch {
+	case p.Doubt == cluster.Restored: // Nothing in it can be believed yet.
+	case ours && claim.Epoch > p.Epoch && claim.Cell != others.cell:
+		p.Owner, p.Epoch, p.Doubt, p.Stage, p.Move = claim.Cell, claim.Epoch, "", cluster.Superseded, nil
+	case ours && claim.Epoch > p.Epoch: // It has been away and come back since these rows were written.
+		p.Doubt = cluster.Restored
+	case ours && p.Doubt == "" && others.disputes(&p):
+		p.Doubt = cluster.Disputed
+	case (p.Stage == cluster.Leaving || p.Stage == cluster.Fenced) && p.Move.Until < m.now():
+		p.Stage, p.Move = cluster.Settled, nil
+	case p.Stage == cluster.Left:
+		if theirs := others.row(p.Move.Peer, p.Number); theirs.Epoch >= p.Epoch && theirs.Doubt == "" {
+			p.Stage, p.Move = cluster.Litter, nil
+		}
+	}
+	return p
+}
+
+// clear deletes the rows of partitions that are litter, and the logs of moves that have ended.
+func (m *Mover) clear(ctx context.Context) error {
+	for more := true; more && ctx.Err() == nil; {
+		var err error
+		if more, err = m.books.DropChanges(); err != nil {
+			return err
+		}
+	}
+	partitions, err := m.books.Partitions()
+	var litter []int
+	for _, p := range partitions {
+		if p.Stage == cluster.Leaving || p.Stage == cluster.Fenced { // More is coming, and one reading of the tables will do for all.
+			return nil
+		} else if p.Stage == cluster.Litter {
+			litter = append(litter, p.Number)
+		}
+	}
+	if litter == nil {
+		return err
+	}
+	stillLitter := func(p *store.Partition) error {
+		if p.Stage != cluster.Litter {
+			return errCleared
+		}
+		return nil
+	}
+	if err = m.books.Clear(ctx, litter, stillLitter); err == nil {
+		Reached("cleared")
+		err = m.books.Alter(litter, func(_ *store.Tx, p *store.Partition) error {
+			err := stillLitter(p)
+			p.Stage = cluster.Settled
+			return err
+		})
+	}
+	if errors.Is(err, errCleared) {
+		return nil
+	}
+	return err
+}
+
+var errCleared = errors.New("another instance has cleared the partition")
+
+func (m *Mover) count(partitions []*store.Partition) {
+	counts := map[string]float64{"served": 0, "moving": 0, "restored": 0, "disputed": 0, "superseded": 0}
+	for _, p := range partitions {
+		if p.Doubt != "" {
+			counts[string(p.Doubt)]++
+		} else if p.Owner == m.books.Cell() {
+			counts["served"]++
+		}
+		if p.Stage == cluster.Superseded {
+			counts["superseded"]++
+		} else if p.Stage != cluster.Settled {
+			counts["moving"]++
+		}
+	}
+	for state, count := range counts {
+		metrics.GetOrCreateGauge(fmt.Sprintf(`tollgate_partitions{cell=%q,state=%q}`, m.books.Cell(), state), nil).Set(count)
+	}
+}

@@ -1,0 +1,161 @@
+package payments
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"tollgate/channels"
+	"tollgate/internal/cluster"
+	"tollgate/internal/id"
+	"tollgate/internal/problem"
+	"tollgate/payments/ledger"
+	"tollgate/payments/store"
+)
+
+// A transfer is two entries through transit. Within a cell they commit together. Between cells they are a saga:
+// the sender's row is the outbox, the receiver answers each transfer once and for good, and only its recorded
+// refusal brings the money back. Silence, a timeout or a wrong owner just means asking again.
+
+var crossings = metrics.NewCounter("tollgate_cross_cell_transfers_total")
+
+// Transfer moves wallet money from the caller's user to another.
+func (c *Core) Transfer(caller *Caller, r TransferRequest) (t *ledger.Transfer, replayed bool, err error) {
+	from, to := caller.owner(), ownerOf(caller.Merchant, r.ToUser)
+	call, err := newCreation(caller, from, "transfer", &r)
+	if err = cmp.Or(err, r.check(from.user)); err != nil {
+		return nil, false, err
+	}
+	command := c.command(caller, func(tx *store.Tx) {
+		wantMade(call, tx, &tx.Transfers)
+		wantAccounts(tx, from, r.Currency, ledger.Available, ledger.Transit)
+		wantAccounts(tx, to, r.Currency, ledger.Available, ledger.Transit)
+	}, func(w *work) (err error) {
+		t, err = makeOnce(call, w, &w.Transfers, func() (string, error) { return w.createTransfer(from, to, &r) })
+		return err
+	})
+	command.Partitions, command.Beside = []int{from.partition}, []int{to.partition}
+	if err = call.failure(c.store.Do(command)); err != nil {
+		return nil, call.replayed, err
+	}
+	if t.Status == ledger.InTransit && !call.replayed {
+		crossings.Inc()
+		t = c.carry(caller, t)
+	}
+	return t, call.replayed, nil
+}
+
+func (w *work) createTransfer(from, to owner, r *TransferRequest) (string, error) {
+	t := &ledger.Transfer{
+		ID: id.Transfer.New(from.partition, w.now), Partition: from.partition, Merchant: from.merchant,
+		User: from.user, ToUser: to.user, Amount: r.Amount, Currency: r.Currency, CreatedAt: w.now, Status: ledger.Delivered, Version: 1,
+	}
+	var err error
+	if w.Serves(to.partition) {
+		err = w.wallet(to).CanReceive(r.Currency)
+	} else {
+		t.Status, t.DueAt = ledger.InTransit, w.now.Add(time.Second)
+	}
+	if err = cmp.Or(err, w.wallet(from).CanSpend(r.Amount, r.Currency)); err != nil {
+		return "", err
+	}
+	w.Transfers.Put(t)
+	view := ViewTransfer(t)
+	if err = w.publish(from, "transfer.sent", t.ID, view, t.Sent()); err == nil && t.Status == ledger.Delivered {
+		err = w.publish(to, "transfer.received", t.ID, view, t.Received())
+	}
+	return t.ID, err
+}
+
+// A parcel is a transfer on its way to its receiver.
+type parcel struct {
+	Transfer ledger.Transfer
+	Trace    channels.Trace
+}
+
+var receiveOp = cluster.Op[parcel, ledger.Arrival]{Name: "transfer/receive"}
+
+// carry offers a transfer to its receiver, and returns it as it then stands. If either step fails, it falls due again.
+func (c *Core) carry(caller *Caller, t *ledger.Transfer) *ledger.Transfer {
+	answer, err := AtOwner(c, receiveOp, c.receive, parcel{*t, caller.Trace})
+	if err != nil || answer.TransferID != t.ID {
+		return t
+	}
+	from := owner{t.Merchant, t.User, t.Partition}
+	var after *ledger.Transfer
+	if c.do(caller, func(tx *store.Tx) { tx.Transfers.Want(t.ID) }, func(w *work) error {
+		if after = w.Transfers.Get(t.ID); !after.End(answer) {
+			return nil
+		}
+		if w.Transfers.Put(after); after.Status == ledger.Returned {
+			return w.publish(from, "transfer.failed", t.ID, ViewTransfer(after), after.Received())
+		}
+		return nil
+	}, from.partition) != nil {
+		return t
+	}
+	return after
+}
+
+// receive takes a transfer's money in, or refuses it. Asked again, it gives the same answer.
+func (c *Core) receive(p parcel) (answer ledger.Arrival, err error) {
+	to := ownerOf(p.Transfer.Merchant, p.Transfer.ToUser)
+	err = c.do(&Caller{Trace: p.Trace}, func(tx *store.Tx) {
+		tx.Arrivals.Want(p.Transfer.ID)
+		wantAccounts(tx, to, p.Transfer.Currency, ledger.Available, ledger.Transit)
+	}, func(w *work) error {
+		t := p.Transfer
+		if earlier := w.Arrivals.Get(t.ID); earlier != nil {
+			answer = *earlier
+			return nil
+		}
+		answer = ledger.Arrival{TransferID: t.ID, Partition: to.partition}
+		if _, refused := errors.AsType[*problem.Problem](w.wallet(to).CanReceive(t.Currency)); refused {
+			answer.Refusal = "receiver_closed"
+		}
+		w.Arrivals.Put(&answer)
+		if t.End(answer); t.Status == ledger.Returned {
+			return nil
+		}
+		return w.publish(to, "transfer.received", t.ID, ViewTransfer(&t), t.Received())
+	}, to.partition)
+	return answer, err
+}
+
+// sweepTransfers carries those that are due, waiting longer the older each is, up to half a minute.
+func (c *Core) sweepTransfers() (int, error) {
+	due, err := c.store.DueTransfers(c.now(), sweepSize)
+	if len(due) == 0 {
+		return 0, err
+	}
+	var partitions []int
+	for _, t := range due {
+		partitions = append(partitions, t.Partition)
+	}
+	var calls map[lane][]func()
+	cell := new(Caller)
+	if err := c.do(cell, func(tx *store.Tx) {
+		for _, t := range due {
+			tx.Transfers.Want(t.ID)
+		}
+	}, func(w *work) error {
+		calls = map[lane][]func(){}
+		for _, t := range due {
+			if t = w.Transfers.Get(t.ID); t.DueAt == 0 || t.DueAt > w.now {
+				continue
+			}
+			t.DueAt = w.now + min(1000+(w.now-t.CreatedAt)/4, 30_000)
+			w.Transfers.Put(t)
+			if l := (lane{cell: c.cells.Owner(ownerOf(t.Merchant, t.ToUser).partition)}); c.hasRoom(l, calls) {
+				calls[l] = append(calls[l], func() { c.carry(cell, t) })
+			}
+		}
+		return nil
+	}, partitions...); err != nil {
+		return 0, err
+	}
+	c.start(calls)
+	return len(due), nil
+}
