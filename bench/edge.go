@@ -66,8 +66,8 @@ func (e *Edge) Run(ctx context.Context) (results Results, err error) {
 	for _, s := range scenarios() {
 		names = append(names, s.name)
 	}
-	if slices.ContainsFunc(only, func(name string) bool { return !slices.Contains(names, name) }) {
-		return nil, fmt.Errorf("the scenarios are %v", names)
+	if err := checkOnly(only, names); err != nil {
+		return nil, err
 	}
 	for _, s := range scenarios() {
 		if len(only) == 0 || slices.Contains(only, s.name) {

@@ -18,6 +18,7 @@ type benchCommand struct {
 	Edge    edgeCommand    `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
 	Routing routingCommand `cmd:"" help:"Count the payments that the scorer loses in simulated incidents, beside three usual routers."`
 	Ledger  ledgerCommand  `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
+	Fleet   fleetCommand   `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
 }
 
 type loadCommand struct {
@@ -120,6 +121,12 @@ type edgeCommand struct{ comparison }
 
 func (c *edgeCommand) Run(ctx context.Context) error {
 	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Edge{Options: options}).Run(ctx) })
+}
+
+type fleetCommand struct{ comparison }
+
+func (c *fleetCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Fleet{Options: options}).Run(ctx) })
 }
 
 type ledgerCommand struct{ comparison }
