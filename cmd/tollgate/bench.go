@@ -17,6 +17,7 @@ type benchCommand struct {
 	Stub    stubCommand    `cmd:"" help:"Answer 200 on every instance address in a config."`
 	Edge    edgeCommand    `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
 	Routing routingCommand `cmd:"" help:"Count the payments that the scorer loses in simulated incidents, beside three usual routers."`
+	Hang    hangCommand    `cmd:"" help:"Measure what a hung channel does to payments on the others."`
 	Ledger  ledgerCommand  `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
 	Fleet   fleetCommand   `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
 }
@@ -133,4 +134,10 @@ type ledgerCommand struct{ comparison }
 
 func (c *ledgerCommand) Run(ctx context.Context) error {
 	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Ledger{Options: options}).Run(ctx) })
+}
+
+type hangCommand struct{ comparison }
+
+func (c *hangCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Hang{Options: options}).Run(ctx) })
 }

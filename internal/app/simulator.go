@@ -25,7 +25,12 @@ func RunSimulator(ctx context.Context, configPath string, logs io.Writer) error 
 }
 
 func (p *process) startSimulator(listener net.Listener) error {
-	simulator, err := sim.Open(p.config.Simulator, p.log, time.Now)
+	config := *p.config.Simulator
+	config.Channels = map[string]sim.Terms{}
+	for _, c := range p.config.Channels {
+		config.Channels[c.Name] = sim.Terms{FeeRate: c.Fee.Rate, FixedFee: c.Fee.Fixed, Zone: c.Zone.Location(), CallbackURL: p.config.Payments.CallbackURL(c.Name)}
+	}
+	simulator, err := sim.Open(&config, p.log, time.Now)
 	if err == nil {
 		p.simulating = true
 		p.serve("simulator", simulator, listener)

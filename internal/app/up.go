@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 
+	"tollgate/channels/sim"
 	"tollgate/internal/conf"
 	"tollgate/internal/statefile"
 	"tollgate/router"
@@ -172,21 +173,25 @@ func (o UpOptions) writeFirstConfig() error {
 		"LISTEN": cmp.Or(o.Listen, "127.0.0.1:8080"), "ADMIN_LISTEN": cmp.Or(o.AdminListen, "127.0.0.1:9090"),
 		"WEBHOOK_SECRET": "whsec_" + base64.StdEncoding.EncodeToString(key),
 	}
+	values["SIMULATOR_SECRET"] = newSecret()
+	values["API_V3_KEY"] = values["SIMULATOR_SECRET"][:32]
 	for _, name := range []string{"LISTEN", "ADMIN_LISTEN"} {
 		if !conf.IsAddress(values[name]) {
 			return fmt.Errorf("%q is not an address like 127.0.0.1:8080", values[name])
 		}
 	}
 	text := os.Expand(upConfig, func(name string) string {
-		values[name] = cmp.Or(values[name], "tg"+strings.ToLower(rand.Text()+rand.Text()))
+		values[name] = cmp.Or(values[name], newSecret())
 		return values[name]
 	})
 	for i := range max(o.Cells, 1) {
 		text += fmt.Sprintf("  - {name: cell-%d, instances: [\"link://127.0.0.1:0\"], database: cell-%[1]d.db}\n", i)
 	}
 	// By way of another name, so that a crash cannot leave half a config to be reused.
-	if err := cmp.Or(os.MkdirAll(o.Dir, 0o700), os.WriteFile(path+".new", []byte(text), 0o600)); err != nil {
+	if err := cmp.Or(os.MkdirAll(o.Dir, 0o700), sim.WriteKeys(filepath.Join(o.Dir, "simulator-keys")), os.WriteFile(path+".new", []byte(text), 0o600)); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)
 }
+
+func newSecret() string { return "tg" + strings.ToLower(rand.Text()+rand.Text()) }

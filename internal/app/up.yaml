@@ -43,10 +43,37 @@ channels:
     fee: {rate: 2.5%}
     timeouts: {pay: {total: 3s}}
     generic: {url: "http://127.0.0.1:0/sim-b", secret: $SIMULATOR_SECRET}
+  # These give a page or a QR code, at which you can play the payer.
+  - name: sim-stripe
+    methods: [stripe]
+    currencies: [USD, EUR, JPY, KWD, ISK]
+    fee: {rate: 2.9%, fixed: {USD: 30}}
+    stripe: {url: "http://127.0.0.1:0/sim-stripe", api_key: $SIMULATOR_SECRET, webhook_secret: $SIMULATOR_SECRET}
+  - name: sim-alipay
+    methods: [alipay]
+    currencies: [CNY]
+    fee: {rate: 0.6%}
+    alipay:
+      url: "http://127.0.0.1:0/sim-alipay/gateway.do"
+      app_id: "2021000000000000"
+      private_key_file: simulator-keys/merchant.key
+      alipay_public_key_file: simulator-keys/platform.pub
+  - name: sim-wechat
+    methods: [wechat]
+    currencies: [CNY]
+    fee: {rate: 0.6%}
+    wechat:
+      url: "http://127.0.0.1:0/sim-wechat"
+      mch_id: "1900000000"
+      app_id: wx0000000000000000
+      private_key_file: simulator-keys/merchant.key
+      cert_file: simulator-keys/merchant.crt
+      api_v3_key: $API_V3_KEY
 
 simulator:
   listen: 127.0.0.1:0
   secret: $SIMULATOR_SECRET
+  keys: simulator-keys
 
 # To grow, add a line and run: tollgate cells rebalance. To empty a cell, give it weight: 0 and run the same.
 cells:
