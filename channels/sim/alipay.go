@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"crypto/md5"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -343,7 +342,7 @@ func (c *alipayCall) reply(result any, err error) {
 	// Alipay escapes slashes, which breaks a reader that verifies anything but the bytes as they came.
 	member := strings.ReplaceAll(string(encode(o)), "/", `\/`)
 	c.ctx.SetContentType("application/json;charset=utf-8")
-	if c.method == "" || errors.Is(err, errRateLimited) {
+	if c.method == "" {
 		fmt.Fprintf(c.ctx, `{"error_response":%s}`, member)
 		return
 	}

@@ -76,6 +76,7 @@ type Details struct {
 	Passback string `json:"passback,omitempty"` // The merchant's own text, returned in callbacks.
 	Code     string `json:"code,omitempty"`     // The one link to the payer's page that still works.
 
+	CancelReason    string            `json:"cancel_reason,omitempty"`
 	HasCard         bool              `json:"has_card,omitzero"`
 	Metadata        map[string]string `json:"metadata,omitempty"`
 	SessionMetadata map[string]string `json:"session_metadata,omitempty"`

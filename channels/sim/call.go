@@ -193,10 +193,16 @@ func encode(value any) []byte {
 	return text
 }
 
-// isFresh reports whether a call's Unix time is within five minutes of the wall clock.
-func isFresh(stamp string) bool {
+// clockOf returns the time on whichever clock a call's Unix stamp is within five minutes of. A test may have
+// given the injected clock to the caller too, or only to the simulator.
+func (s *Server) clockOf(stamp string) (now time.Time, fresh bool) {
 	seconds, _ := strconv.ParseInt(stamp, 10, 64)
-	return time.Since(time.Unix(seconds, 0)).Abs() < 5*time.Minute
+	for _, now := range [...]time.Time{s.now(), time.Now()} {
+		if now.Sub(time.Unix(seconds, 0)).Abs() < 5*time.Minute {
+			return now, true
+		}
+	}
+	return now, false
 }
 
 // digest names its parts in 32 characters.

@@ -65,7 +65,7 @@ func (c genericCall) admit() error {
 	header := c.header("Channel-Signature")
 	stamp, _, _ := strings.Cut(strings.TrimPrefix(header, "t="), ",")
 	want := c.genericSignature(stamp, string(c.ctx.Method())+" "+string(c.ctx.Request.Header.RequestURI()), c.ctx.PostBody())
-	if !hmac.Equal([]byte(header), []byte(want)) || !isFresh(stamp) {
+	if _, fresh := c.clockOf(stamp); !fresh || !hmac.Equal([]byte(header), []byte(want)) {
 		return fail(http.StatusBadRequest, "bad_signature", "the signature is wrong or old")
 	}
 	return nil

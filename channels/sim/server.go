@@ -76,8 +76,7 @@ type Server struct {
 	downloads []download // Oldest first.
 }
 
-// Open reads the simulator's keys and books. The clock dates the books and the callbacks;
-// the signatures of calls and answers go by the wall clock.
+// Open reads the simulator's keys and books. The clock dates the books and the callbacks.
 func Open(config *Config, log *slog.Logger, now func() time.Time) (s *Server, err error) {
 	s = &Server{
 		secret: []byte(config.Secret), terms: config.Channels, now: now, log: log, faults: map[string]*faultPlan{},

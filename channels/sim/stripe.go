@@ -303,6 +303,9 @@ func (c *stripeCall) confirm(item Item) (any, error) {
 	if c.mistake != nil {
 		return nil, c.mistake
 	}
+	if c.text("error_on_requires_action") == "true" && item.needsPayer() {
+		item.Scenario = decline
+	}
 	told, err := c.charge(item)
 	if err != nil {
 		return nil, err
@@ -331,11 +334,13 @@ func (c *stripeCall) confirmIntent() (any, error) {
 }
 
 func (c *stripeCall) cancelIntent() (any, error) {
-	c.choice("cancellation_reason", "duplicate", "fraudulent", "requested_by_customer", "abandoned")
+	why := c.choice("cancellation_reason", "duplicate", "fraudulent", "requested_by_customer", "abandoned")
 	item, err := c.changeIntent()
 	if err = cmp.Or(c.mistake, err); err != nil {
 		return nil, err
 	}
+	d := item.details()
+	d.CancelReason, item.Details = why, &d
 	return c.render(intentID, c.close(item)), nil
 }
 

@@ -78,11 +78,12 @@ func stripeObject(prefix string, item Item, payerLink string) object {
 		case item.Status == declined:
 			o["last_payment_error"] = stripeDecline(item)
 		case item.Status == closed:
+			o["cancellation_reason"] = orNull(d.CancelReason)
 		case item.Unseen && d.HasCard:
 			o["status"] = "requires_confirmation"
 		case item.Unseen:
 			o["status"] = "requires_payment_method"
-		case payerLink != "" && (item.Scenario == action || item.Scenario == late):
+		case payerLink != "" && item.needsPayer():
 			o["status"] = "requires_action"
 			o["next_action"] = object{"type": "redirect_to_url", "redirect_to_url": object{"url": payerLink, "return_url": orNull(item.ReturnURL)}}
 		}
@@ -101,6 +102,8 @@ func stripeObject(prefix string, item Item, payerLink string) object {
 	}
 	return o
 }
+
+func (i *Item) needsPayer() bool { return i.Scenario == action || i.Scenario == late }
 
 // gross is the amount, negative for a refund.
 func (i *Item) gross() int64 {

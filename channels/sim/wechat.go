@@ -29,7 +29,8 @@ const (
 // A wechatCall is to WeChat Pay's v3 API.
 type wechatCall struct {
 	*call
-	mchid string // Set once the call's signature is verified.
+	mchid string    // Set once the call's signature is verified.
+	at    time.Time // When it came, on its caller's clock.
 	body  struct {
 		AppID       string `json:"appid"`
 		MchID       string `json:"mchid"`
@@ -85,6 +86,7 @@ func (c *wechatCall) admit() error {
 		auth[field[1]] = field[2]
 	}
 	message := fmt.Sprintf("%s\n%s\n%s\n%s\n%s\n", c.ctx.Method(), c.ctx.Request.Header.RequestURI(), auth["timestamp"], auth["nonce_str"], c.ctx.PostBody())
+	now, fresh := c.clockOf(auth["timestamp"])
 	switch {
 	case len(c.secret) < apiKeySize:
 		return unsigned("the simulator's secret is shorter than an APIv3 key, which has 32 characters")
@@ -92,12 +94,12 @@ func (c *wechatCall) admit() error {
 		return unsigned("Authorization is missing or malformed")
 	case !strings.EqualFold(auth["serial_no"], c.keys.merchant.SerialNumber.Text(16)):
 		return unsigned("serial_no is not that of the merchant's certificate")
-	case !isFresh(auth["timestamp"]):
+	case !fresh:
 		return unsigned("timestamp is not within five minutes of now")
 	case !c.keys.signedByMerchant(message, auth["signature"]):
 		return unsigned("the signature is wrong")
 	}
-	c.mchid = auth["mchid"]
+	c.mchid, c.at = auth["mchid"], now
 	if c.header("Accept") == "" || c.header("User-Agent") == "" || c.ctx.IsPost() && !strings.HasPrefix(c.header("Content-Type"), "application/json") {
 		return fail(http.StatusBadRequest, "INVALID_REQUEST", "Accept and User-Agent are required, and Content-Type must be application/json")
 	}
@@ -313,7 +315,7 @@ func (c *wechatCall) reply(result any, err error) {
 		c.writeJSON(http.StatusOK, result)
 	}
 	if c.mchid != "" {
-		for name, values := range c.wechatHeader(c.keyID(), time.Now(), c.ctx.Response.Body()) {
+		for name, values := range c.wechatHeader(c.keyID(), c.at, c.ctx.Response.Body()) {
 			c.ctx.Response.Header.Set(name, values[0])
 		}
 	}
