@@ -181,7 +181,7 @@ func (s *Server) expired(item Item) bool {
 
 // close makes an unpaid charge unpayable, and returns the state that the answer gives.
 func (c *call) close(item Item) Item {
-	if item.Scenario == late {
+	if item.Scenario == late && item.Status == pending && !item.Unseen {
 		charged := c.settle(item, succeeded)
 		c.announce(event{charged, charged}, true, lateBy)
 		item.Status = closed
