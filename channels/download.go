@@ -1,6 +1,7 @@
 package channels
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -28,20 +29,34 @@ func StatementLink(link, configured string, domains ...string) (string, error) {
 	return "", fmt.Errorf("the statement's link leads to %q, which is not the channel's", u.Host)
 }
 
-// OpenStatement starts a download. The caller closes the body.
-func OpenStatement(client http.RoundTripper, request *http.Request) (io.ReadCloser, error) {
+// A Download is the request for a statement's file.
+type Download struct {
+	Link      string
+	Authorize func(*http.Request) // Nil if the link is enough.
+}
+
+// Read makes the request, and passes the file to read.
+func (d Download) Read(ctx context.Context, client http.RoundTripper, read func(io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.Link, nil)
+	if err != nil {
+		return err
+	}
+	if d.Authorize != nil {
+		d.Authorize(request)
+	}
 	response, err := client.RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("download the statement: %w", err)
+		return fmt.Errorf("download the statement: %w", err)
 	}
-	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
+	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusOK:
+		return read(response.Body)
+	case http.StatusNotFound:
+		return ErrNoStatementYet
+	default:
+		return fmt.Errorf("download the statement: the channel answered %d", response.StatusCode)
 	}
-	_ = response.Body.Close()
-	if response.StatusCode == http.StatusNotFound {
-		return nil, ErrNoStatementYet
-	}
-	return nil, fmt.Errorf("download the statement: the channel answered %d", response.StatusCode)
 }
 
 // CopyStatement copies up to MaxStatement bytes. After an error, what has been written is not the statement.

@@ -199,18 +199,11 @@ func (a *Adapter) Statement(ctx context.Context, day time.Time, to io.Writer) er
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, link, nil)
-	if err != nil {
-		return err
-	}
-	body, err := channels.OpenStatement(a.client, request)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	zip := bufio.NewReader(body)
-	if magic, _ := zip.Peek(2); string(magic) != "PK" { // There is no hash, and an empty answer must not pass for an empty day.
-		return errors.New("download the statement: what Alipay sent is not a zip")
-	}
-	return channels.CopyStatement(to, zip)
+	return channels.Download{Link: link}.Read(ctx, a.client, func(file io.Reader) error {
+		zip := bufio.NewReader(file)
+		if magic, _ := zip.Peek(2); string(magic) != "PK" { // There is no hash, and an empty answer must not pass for an empty day.
+			return errors.New("download the statement: what Alipay sent is not a zip")
+		}
+		return channels.CopyStatement(to, zip)
+	})
 }

@@ -134,10 +134,11 @@ func (a *Adapter) send(ctx context.Context, method, path string, payload any, tr
 	if payload != nil {
 		sent, err = json.Marshal(payload, json.Deterministic(true))
 	}
-	request, badURL := a.signed(ctx, method, path, sent)
+	request, badURL := http.NewRequestWithContext(ctx, method, a.url+path, bytes.NewReader(sent))
 	if err != nil || badURL != nil {
 		return nil, answer, errors.Join(outbound.ErrNotSent, err, badURL)
 	}
+	a.sign(request, sent)
 	request.Header.Set("Content-Type", "application/json")
 	if trace.RequestID != "" {
 		request.Header.Set("X-Request-Id", trace.RequestID)
@@ -149,14 +150,9 @@ func (a *Adapter) send(ctx context.Context, method, path string, payload any, tr
 	return sent, answer, err
 }
 
-func (a *Adapter) signed(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, a.url+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
+func (a *Adapter) sign(request *http.Request, body []byte) {
 	stamp := strconv.FormatInt(a.now().Unix(), 10)
-	request.Header.Set(headerSignature, "t="+stamp+",v1="+hex.EncodeToString(a.mac(stamp, method+" "+request.URL.RequestURI(), body)))
-	return request, nil
+	request.Header.Set(headerSignature, "t="+stamp+",v1="+hex.EncodeToString(a.mac(stamp, request.Method+" "+request.URL.RequestURI(), body)))
 }
 
 func (a *Adapter) mac(stamp, subject string, body []byte) []byte {
@@ -212,14 +208,6 @@ func (a *Adapter) Callback(header http.Header, body []byte, now clock.Time) (cha
 
 // Statement implements channels.Adapter.
 func (a *Adapter) Statement(ctx context.Context, day time.Time, to io.Writer) error {
-	request, err := a.signed(ctx, http.MethodGet, "/statements/"+day.Format(time.DateOnly), nil)
-	if err != nil {
-		return err
-	}
-	body, err := channels.OpenStatement(a.client, request)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	return channels.CopyStatement(to, body)
+	download := channels.Download{Link: a.url + "/statements/" + day.Format(time.DateOnly), Authorize: func(request *http.Request) { a.sign(request, nil) }}
+	return download.Read(ctx, a.client, func(csv io.Reader) error { return channels.CopyStatement(to, csv) })
 }

@@ -17,17 +17,24 @@ import (
 
 var paymentMethodID = regexp.MustCompile(`^pm_\w+$`)
 
-// badToken reports whether the token is something, like a card's number, that must not be sent.
-func badToken(c *channels.Charge) bool {
-	return c.PaymentToken != "" && !paymentMethodID.MatchString(c.PaymentToken)
+// flaw says why a charge can never be sent, or is empty.
+func flaw(c *channels.Charge) string {
+	switch {
+	case c.PaymentToken == "" && c.ReturnURL == "":
+		return "checkout_needs_return_url"
+	case c.PaymentToken != "" && !paymentMethodID.MatchString(c.PaymentToken): // It may be a card's number.
+		return "payment_token_is_not_a_payment_method"
+	default:
+		return ""
+	}
 }
 
 // Pay implements channels.Adapter.
 func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observation {
 	return a.record(ctx, c.Reference, func(ctx context.Context) channels.Observation {
 		switch {
-		case badToken(c):
-			return channels.Observation{Outcome: channels.Refused, Reason: "payment_token_is_not_a_payment_method"}
+		case flaw(c) != "":
+			return channels.Observation{Outcome: channels.Refused, Reason: flaw(c)}
 		case a.olderThan(replayWindow, c.CreatedAt) || clock.At(a.now()) >= c.ExpiresAt:
 			return channels.Observation{Outcome: channels.Refused, Reason: "too_late_to_send"}
 		case c.PaymentToken != "":
@@ -56,10 +63,10 @@ func (a *Adapter) find(ctx context.Context, c *channels.Charge, intent, session 
 		id, seen := c.ChannelID, channels.Observation{}
 		switch {
 		case id != "":
-		case badToken(c):
-			seen.Outcome = channels.Closed // It never was sent, and never will be.
 		case a.olderThan(replayWindow, c.CreatedAt):
 			id, seen = a.search(ctx, c)
+		case flaw(c) != "":
+			seen.Outcome = channels.Closed // It never was sent, and never will be.
 		default:
 			id, seen = a.replay(ctx, c)
 		}

@@ -23,7 +23,7 @@ func (a *Adapter) createSession(ctx context.Context, c *channels.Charge) (*sdk.C
 	expiry := min(max(c.ExpiresAt, c.CreatedAt.Add(shortestSession)), c.CreatedAt.Add(longestSession))
 	return a.api.V1CheckoutSessions.Create(ctx, &sdk.CheckoutSessionCreateParams{
 		Params: keyed(c.Reference), Mode: new("payment"), ClientReferenceID: &c.Reference, Metadata: metadata(c),
-		ExpiresAt: new(expiry.Std().Unix()), SuccessURL: optional(c.ReturnURL), CancelURL: optional(c.ReturnURL),
+		ExpiresAt: new(expiry.Std().Unix()), SuccessURL: &c.ReturnURL, CancelURL: &c.ReturnURL,
 		AdaptivePricing:   &sdk.CheckoutSessionCreateAdaptivePricingParams{Enabled: new(false)}, // It would charge in another currency.
 		PaymentIntentData: &sdk.CheckoutSessionCreatePaymentIntentDataParams{Description: optional(c.Description), Metadata: metadata(c)},
 		LineItems: []*sdk.CheckoutSessionCreateLineItemParams{{

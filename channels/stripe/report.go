@@ -31,17 +31,8 @@ func (a *Adapter) Statement(ctx context.Context, day time.Time, to io.Writer) er
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, link, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", "Bearer "+string(a.config.APIKey))
-	body, err := channels.OpenStatement(a.client, request)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	return channels.CopyStatement(to, body)
+	authorize := func(request *http.Request) { request.Header.Set("Authorization", "Bearer "+string(a.config.APIKey)) }
+	return channels.Download{Link: link, Authorize: authorize}.Read(ctx, a.client, func(csv io.Reader) error { return channels.CopyStatement(to, csv) })
 }
 
 func (a *Adapter) runReport(ctx context.Context, day time.Time) (*sdk.File, error) {

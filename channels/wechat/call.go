@@ -90,20 +90,17 @@ func (a *Adapter) call(ctx context.Context, reference, method, path string, payl
 }
 
 func (a *Adapter) send(ctx context.Context, method, path string, body []byte) (outbound.Answer, error) {
-	request, err := a.signed(ctx, method, a.config.URL+path, body)
+	request, err := http.NewRequestWithContext(ctx, method, a.config.URL+path, bytes.NewReader(body))
 	if err != nil {
 		return outbound.Answer{}, errors.Join(outbound.ErrNotSent, err)
 	}
+	a.sign(request, body)
 	return a.client.Send(request)
 }
 
-func (a *Adapter) signed(ctx context.Context, method, address string, body []byte) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
+func (a *Adapter) sign(request *http.Request, body []byte) {
 	stamp, nonce := strconv.FormatInt(a.now().Unix(), 10), rand.Text()
-	signature := rsakey.Sign(a.config.ours, lines(method, request.URL.RequestURI(), stamp, nonce, string(body)))
+	signature := rsakey.Sign(a.config.ours, lines(request.Method, request.URL.RequestURI(), stamp, nonce, string(body)))
 	request.Header.Set("Authorization", fmt.Sprintf(`WECHATPAY2-SHA256-RSA2048 mchid=%q,nonce_str=%q,timestamp=%q,serial_no=%q,signature=%q`,
 		a.config.MerchantID, nonce, stamp, a.config.serial, signature))
 	request.Header.Set("Accept", "application/json")
@@ -111,5 +108,4 @@ func (a *Adapter) signed(ctx context.Context, method, address string, body []byt
 	if a.config.PublicKeyID != "" {
 		request.Header.Set(headerSerial, a.config.PublicKeyID) // It asks for the answer to be signed with that key.
 	}
-	return request, nil
 }

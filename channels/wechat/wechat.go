@@ -226,16 +226,12 @@ func (a *Adapter) Statement(ctx context.Context, day time.Time, to io.Writer) er
 	if err != nil {
 		return err
 	}
-	request, err := a.signed(ctx, http.MethodGet, link, nil)
-	if err != nil {
-		return err
-	}
-	body, err := channels.OpenStatement(a.client, request)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	bill, err := gzip.NewReader(body)
+	download := channels.Download{Link: link, Authorize: func(request *http.Request) { a.sign(request, nil) }}
+	return download.Read(ctx, a.client, func(file io.Reader) error { return unpack(to, file, said.HashValue) })
+}
+
+func unpack(to io.Writer, file io.Reader, signedHash string) error {
+	bill, err := gzip.NewReader(file)
 	if err != nil {
 		return fmt.Errorf("download the statement: %w", err)
 	}
@@ -243,7 +239,7 @@ func (a *Adapter) Statement(ctx context.Context, day time.Time, to io.Writer) er
 	if err := channels.CopyStatement(io.MultiWriter(to, hash), bill); err != nil {
 		return err
 	}
-	if !strings.EqualFold(hex.EncodeToString(hash.Sum(nil)), said.HashValue) { // The download itself is unsigned.
+	if !strings.EqualFold(hex.EncodeToString(hash.Sum(nil)), signedHash) { // The download itself is unsigned.
 		return errors.New("the statement does not have the hash that WeChat Pay signed")
 	}
 	return nil
