@@ -34,6 +34,9 @@ type journal struct {
 	file *os.File
 	seed uint64
 
+	shared bool   // Another process has it too.
+	seen   uint64 // The header's count at this process's last turn.
+
 	mu      sync.Mutex
 	memory  []byte
 	header  *header
@@ -49,6 +52,7 @@ type header struct {
 	floor   second
 	horizon second // No record that may be missing from the disk is stamped later.
 	reach   uint64 // How many places have ever been written.
+	count   uint64 // How many records have been appended.
 }
 
 func openJournal(path string, capacity int, boot uint64) (*journal, error) {
@@ -79,11 +83,9 @@ func (j *journal) load(capacity int, boot uint64) error {
 	if err := reserve(j.file, int64(size)); err != nil {
 		return fmt.Errorf("reserve %d MiB: %w", size>>20, err)
 	}
-	j.memory, err = unix.Mmap(int(j.file.Fd()), 0, max(size, int(info.Size())), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
+	if err := j.mapFile(max(size, int(info.Size()))); err != nil {
 		return err
 	}
-	j.header, j.records = (*header)(unsafe.Pointer(&j.memory[0])), recordsIn(j.memory[headerSize:])
 
 	switch h := j.header; {
 	case h.format == 0:
@@ -109,6 +111,32 @@ func (j *journal) load(capacity int, boot uint64) error {
 	return errors.Join(j.file.Truncate(int64(size)), j.file.Sync())
 }
 
+// join is load for a file that another process is writing, so it changes nothing.
+func (j *journal) join(capacity int) error {
+	info, err := j.file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() != int64(headerSize+capacity*recordSize) {
+		return errors.New("changing gateway.max_nonces needs a restart")
+	}
+	if err := j.mapFile(int(info.Size())); err != nil {
+		return err
+	}
+	if j.header.format != format {
+		return errors.New("the running version keeps it in another format; this one needs a restart")
+	}
+	j.seed, j.seen = j.header.seed, j.header.count-uint64(capacity) // The whole ring is news.
+	return nil
+}
+
+func (j *journal) mapFile(size int) (err error) {
+	if j.memory, err = unix.Mmap(int(j.file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err == nil {
+		j.header, j.records = (*header)(unsafe.Pointer(&j.memory[0])), recordsIn(j.memory[headerSize:])
+	}
+	return err
+}
+
 func (j *journal) syncHeader() error {
 	if err := unix.Msync(j.memory[:headerSize], unix.MS_SYNC); err != nil {
 		return fmt.Errorf("sync the nonce file: %w", err)
@@ -117,18 +145,30 @@ func (j *journal) syncHeader() error {
 	return nil
 }
 
-// all yields the records, before the journal is shared.
-func (j *journal) all() iter.Seq[record] {
+// between yields the records from one place up to another, round the ring. One that another process is
+// overwriting may be read torn, which is harmless: the old one had expired, and the new one is the next news.
+func (j *journal) between(from, to int) iter.Seq[record] {
 	return func(yield func(record) bool) {
-		for i, r := range j.records[:j.header.reach] {
-			if r.stamp != 0 && !yield(r) { // A power loss leaves gaps.
+		for i := from; i < to; i++ {
+			if r := j.records[i%len(j.records)]; r.stamp != 0 && !yield(r) { // A power loss leaves gaps.
 				return
 			}
-			if i%releaseEvery == 0 {
+			if (i+1)%releaseEvery == 0 {
 				j.release()
 			}
 		}
 	}
+}
+
+// news returns the records appended since it was last called, and how many it takes as seen.
+func (j *journal) news() (iter.Seq[record], int) {
+	h, size := j.header, len(j.records)
+	count := int(min(h.count-j.seen, uint64(size)))
+	j.seen = h.count
+	if count >= int(h.reach) {
+		return j.between(0, int(h.reach)), count
+	}
+	return j.between(int(h.next)+size-count, int(h.next)+size), count
 }
 
 func (j *journal) append(r record, oldest time.Time) error {
@@ -151,10 +191,9 @@ func (j *journal) append(r record, oldest time.Time) error {
 		}
 	}
 	h.floor = max(h.floor, slot.stamp)
+	h.count++ // First, so that dying here has another process read a record too many, not one too few.
 	*slot, h.reach = r, max(h.reach, h.next+1)
-	if h.next++; h.next == uint64(len(j.records)) {
-		h.next = 0
-	}
+	h.next = (h.next + 1) % uint64(len(j.records))
 	if h.next%releaseEvery == 0 {
 		j.release()
 	}
@@ -191,10 +230,12 @@ func (j *journal) close() error {
 	if j.memory == nil {
 		return nil
 	}
-	err := errors.Join(unix.Msync(j.memory[:headerSize+len(j.records)*recordSize], unix.MS_SYNC), j.file.Sync())
-	if err == nil { // Every record is on disk, so a reboot loses nothing.
-		j.header.horizon = 0
-		err = j.syncHeader()
+	var err error
+	if !j.shared { // Otherwise the file is the other process's to save, and the horizon stands.
+		if err = errors.Join(unix.Msync(j.memory[:headerSize+len(j.records)*recordSize], unix.MS_SYNC), j.file.Sync()); err == nil {
+			j.header.horizon = 0 // Every record is on disk, so a reboot loses nothing.
+			err = j.syncHeader()
+		}
 	}
 	header := *j.header
 	err = errors.Join(err, unix.Munmap(j.memory), j.file.Close())

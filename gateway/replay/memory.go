@@ -1,13 +1,14 @@
 // Package replay remembers nonces, so that a signed request is accepted once.
 //
-// The promise: no nonce is accepted twice while its timestamp could pass, across reloads, restarts, crashes
-// and steps of the clock. Every accepted nonce stamped after a floor is remembered, and anything stamped at
+// The promise: no nonce is accepted twice while its timestamp could pass, across reloads, restarts, upgrades,
+// crashes and steps of the clock. Every accepted nonce stamped after a floor is remembered, and anything stamped at
 // or before the floor is refused. Forgetting, for whatever reason, raises the floor.
 package replay
 
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -30,11 +31,16 @@ type second = uint32
 
 // A Memory holds nonces: in hash sets to find them, and in a file to outlive the process.
 type Memory struct {
+	path    string
 	journal *journal
 	shards  [shardCount]struct {
 		sync.Mutex
 		set
 	}
+
+	sharing   sync.Mutex // While there are turns, it guards every set.
+	turns     *turns     // Nil unless another process has the file. Changed under sharing and every shard's lock.
+	forgotten second     // What the floor must be raised to in the next turn.
 }
 
 // Open opens or creates the memory kept in the file at path, with room for capacity nonces.
@@ -52,19 +58,30 @@ func open(path string, capacity int, oldest time.Time, boot uint64) (*Memory, er
 	if err != nil {
 		return nil, fmt.Errorf("open the nonce memory %s: %w", path, err)
 	}
-	m := &Memory{journal: j}
-	for r := range j.all() {
+	m := &Memory{path: path, journal: j}
+	forgotten, err := m.learn(j.between(0, int(j.header.reach)), oldest)
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	j.raiseFloor(forgotten)
+	return m, nil
+}
+
+// learn puts records from the file in the sets, and returns the latest stamp that it left out or dropped.
+func (m *Memory) learn(records iter.Seq[record], oldest time.Time) (forgotten second, err error) {
+	for r := range records {
 		if expired(r.stamp, oldest) {
-			j.raiseFloor(r.stamp)
+			forgotten = max(forgotten, r.stamp)
 			continue
 		}
 		s := &m.shards[r.print()%shardCount]
-		if err := m.makeRoom(&s.set, oldest); err != nil {
-			return nil, errors.Join(err, m.Close())
+		dropped, err := s.makeRoom(oldest)
+		if forgotten = max(forgotten, dropped); err != nil {
+			return forgotten, err
 		}
 		s.put(s.find(r.print()), r)
 	}
-	return m, nil
+	return forgotten, nil
 }
 
 func expired(stamp second, oldest time.Time) bool { return int64(stamp) < oldest.Unix() }
@@ -80,10 +97,19 @@ func (m *Memory) Claim(merchant, nonce []byte, timestamp, oldest time.Time) erro
 	r := newRecord(hash.Sum64(), second((timestamp.UnixMilli()+999)/1000))
 
 	s := &m.shards[r.print()%shardCount]
-	s.Lock()
+	if s.Lock(); m.turns != nil {
+		s.Unlock()
+		return m.claimInTurn(r, oldest)
+	}
 	defer s.Unlock()
-	if err := m.makeRoom(&s.set, oldest); err != nil {
+	return m.claim(&s.set, r, oldest)
+}
+
+func (m *Memory) claim(s *set, r record, oldest time.Time) error {
+	if forgotten, err := s.makeRoom(oldest); err != nil {
 		return err
+	} else if forgotten != 0 {
+		m.journal.raiseFloor(forgotten)
 	}
 	slot := s.find(r.print())
 	// A nonce that has expired may be used again, but only under a later timestamp.
@@ -97,13 +123,11 @@ func (m *Memory) Claim(merchant, nonce []byte, timestamp, oldest time.Time) erro
 	return nil
 }
 
-func (m *Memory) makeRoom(s *set, oldest time.Time) error {
+func (s *set) makeRoom(oldest time.Time) (forgotten second, err error) {
 	if !s.crowded() {
-		return nil
+		return 0, nil
 	}
-	forgotten, err := s.rebuild(oldest)
-	m.journal.raiseFloor(forgotten)
-	return err
+	return s.rebuild(oldest)
 }
 
 // Floor returns the time after which requests must be stamped.
@@ -114,7 +138,13 @@ func (m *Memory) Live(oldest time.Time) int { return m.journal.live(oldest) }
 
 // Close saves the memory to disk and frees it. Later claims fail.
 func (m *Memory) Close() error {
+	m.sharing.Lock()
+	defer m.sharing.Unlock()
 	err := m.journal.close()
+	if t := m.turns; t != nil {
+		m.setTurns(nil)
+		err = errors.Join(err, t.Close())
+	}
 	for i := range m.shards {
 		s := &m.shards[i]
 		s.Lock()
