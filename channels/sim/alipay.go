@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto/md5"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -342,7 +343,7 @@ func (c *alipayCall) reply(result any, err error) {
 	// Alipay escapes slashes, which breaks a reader that verifies anything but the bytes as they came.
 	member := strings.ReplaceAll(string(encode(o)), "/", `\/`)
 	c.ctx.SetContentType("application/json;charset=utf-8")
-	if c.method == "" {
+	if c.method == "" || errors.Is(err, errRateLimited) {
 		fmt.Fprintf(c.ctx, `{"error_response":%s}`, member)
 		return
 	}
