@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -26,6 +27,10 @@ type Settings struct {
 	Owners     *router.Owners // Of Tollgate cells' partitions. The gateway adds what referrals teach it.
 	Channels   []Channel
 	Routing    *channels.Routing
+
+	IsShadow     bool                // Cells are shadow ones, and only shadow keys are served.
+	ShadowOwners *router.Owners      // Of the cells in Config.Shadow.
+	Inherited    map[string]*os.File // What the last process's Share returned, in an upgrade.
 }
 
 // Config is the gateway section.
@@ -51,6 +56,7 @@ type Config struct {
 	Upstream       UpstreamConfig          `yaml:"upstream"`
 	Breaker        breaker.Config          `yaml:"breaker"`
 	AccessLog      float64                 `yaml:"access_log"` // The share of requests to log, 0 to 1.
+	Shadow         *ShadowConfig           `yaml:"shadow"`
 }
 
 // Limits is the rates of the whole gateway, or of one route. One left out is no limit.
@@ -102,6 +108,7 @@ func (s *Settings) Check(root conf.Place) {
 	s.check(root.At("gateway"))
 	s.Tokens.Check(root.At("tokens"), checkMerchants(root.At("merchants"), s.Merchants, s.Tiers))
 	checkRoutes(root.At("gateway", "routes"), s)
+	s.checkShadow(root)
 }
 
 func (c *Config) check(at conf.Place) {

@@ -33,6 +33,7 @@ type Gateway struct {
 	server   *fasthttp.Server
 	draining atomic.Bool
 	snapshot atomic.Pointer[snapshot]
+	shadow   atomic.Pointer[Gateway] // Serves marked requests. Opened with the first shadow section.
 
 	bodies largeBodies
 	nonces *replay.Memory
@@ -61,11 +62,7 @@ func New(settings Settings, log *slog.Logger, now func() time.Time) (*Gateway, e
 	if err := os.MkdirAll(settings.StateDir, 0o700); err != nil {
 		return nil, errors.Join(errors.New("gateway.state_dir must name a folder that can be written, and that outlasts a restart"), err)
 	}
-	path := filepath.Join(settings.StateDir, "nonces")
-	if _, err := os.Stat(path); err != nil {
-		log.Info("starting a new nonce memory; if this is not the first start, gateway.state_dir has not been kept", "file", path)
-	}
-	nonces, err := replay.Open(path, settings.MaxNonces, now().Add(-settings.ReplayWindow))
+	nonces, err := openNonces(settings, log, now())
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +89,10 @@ func (g *Gateway) Apply(settings Settings) error {
 	if (old.TLS.Certificate == nil) != (settings.TLS.Certificate == nil) {
 		return errors.New("turning gateway.tls on or off needs a restart")
 	}
-	var err error
+	err := g.applyShadow(settings)
+	if err != nil {
+		return err
+	}
 	if g.book == nil && len(settings.Channels) > 0 {
 		if g.book, err = charges.Open(filepath.Join(settings.StateDir, "charges.db")); err != nil {
 			return err
@@ -147,6 +147,9 @@ func (g *Gateway) Close() error {
 	}
 	if g.book != nil {
 		_ = g.book.Close() // All in it is on disk.
+	}
+	if shadow := g.shadow.Load(); shadow != nil {
+		return errors.Join(shadow.Close(), g.nonces.Close())
 	}
 	return g.nonces.Close()
 }

@@ -23,7 +23,7 @@ var (
 	// reservedHeaders frame a message, or are the gateway's own word to the upstream.
 	reservedHeaders = []string{
 		"Connection", "Content-Length", "Expect", "Host", "Keep-Alive", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
-		"Idempotency-Key", headerUser, headerMerchant, headerScopes, headerRequestID, headerForwardedFor, headerTraceparent,
+		"Idempotency-Key", headerUser, headerMerchant, headerScopes, headerRequestID, headerForwardedFor, headerTraceparent, HeaderPressureMark,
 	}
 )
 

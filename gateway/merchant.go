@@ -21,6 +21,7 @@ type KeyConfig struct {
 	Secret conf.Secret `yaml:"secret"`
 	Scopes []string    `yaml:"scopes"`
 	Server bool        `yaml:"server"` // It is held by the merchant's servers, and may name any of its users.
+	Shadow bool        `yaml:"shadow"` // Its requests go to the shadow cells, and never to the live ones.
 }
 
 // checkMerchants validates the list and returns the ids.
@@ -64,6 +65,7 @@ type signingKey struct {
 	merchant *merchant
 	scopes   []string
 	server   bool
+	shadow   bool
 }
 
 func (s *snapshot) addMerchant(config MerchantConfig) {
@@ -74,6 +76,6 @@ func (s *snapshot) addMerchant(config MerchantConfig) {
 	}
 	s.merchants[config.ID] = m
 	for _, key := range config.Keys {
-		s.keys[key.ID] = &signingKey{sign.NewKey(string(key.Secret)), m, key.Scopes, key.Server}
+		s.keys[key.ID] = &signingKey{sign.NewKey(string(key.Secret)), m, key.Scopes, key.Server, key.Shadow}
 	}
 }

@@ -95,6 +95,7 @@ func (g *Gateway) WriteMetrics(w io.Writer) {
 	gauge(`tollgate_buckets{kind="shared"}`, g.sharedBuckets.Len())
 	s.meters.set.WritePrometheus(w)
 	g.Channels.WriteMetrics(w)
+	g.writeShadowMetrics(w)
 }
 
 func (g *Gateway) observe(x *exchange, refusal *problem.Problem) {

@@ -61,6 +61,9 @@ func (g *Gateway) serve(x *exchange) (refusal *problem.Problem) {
 	if refusal = x.identify(); refusal != nil {
 		return refusal
 	}
+	if refusal = x.checkMark(); refusal != nil {
+		return refusal
+	}
 	if refusal = g.limitCaller(x); refusal == nil {
 		refusal = g.claimNonce(x)
 	}

@@ -13,7 +13,7 @@ import (
 
 // presented is the credentials in a request, as yet unchecked. A nil one is absent.
 type presented struct {
-	authorization, keyID, timestamp, nonce, user, signature []byte
+	authorization, keyID, timestamp, nonce, user, signature, mark []byte
 }
 
 const maxIdempotencyKey = 255
@@ -64,6 +64,8 @@ func (x *exchange) read() (refusal *problem.Problem) {
 			single = &x.signature
 		case sign.HeaderIdempotencyKey:
 			single = &r.IdempotencyKey
+		case HeaderPressureMark:
+			single = &x.mark
 		case headerTraceparent:
 			traceparent = value
 		case headerForwardedFor:

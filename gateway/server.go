@@ -20,7 +20,7 @@ import (
 
 func (g *Gateway) newServer(config *Config) *fasthttp.Server {
 	return &fasthttp.Server{
-		Handler:        g.handle,
+		Handler:        g.dispatch,
 		ErrorHandler:   g.handleUnreadable,
 		HeaderReceived: g.bodies.admit,
 		Logger:         serverLog{g.log},

@@ -70,6 +70,7 @@ func Inherit(file *os.File, path string, capacity int, oldest time.Time) (m *Mem
 		err = m.inTurn(time.Now().Add(time.Minute), oldest, func() error { return nil })
 	}
 	if err != nil {
+		defer file.Close() // If it was never mapped, Close leaves it.
 		return nil, errors.Join(fmt.Errorf("inherit the nonce memory %s: %w", path, err), m.Close())
 	}
 	return m, nil

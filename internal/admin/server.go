@@ -40,6 +40,8 @@ type Server struct {
 	log     *slog.Logger
 	process Process
 	state   atomic.Pointer[state]
+
+	draining atomic.Bool
 }
 
 // state is what a reload replaces.
@@ -53,11 +55,17 @@ func New(config *Config, channels []string, process Process, log *slog.Logger) *
 	metrics.ExposeMetadata(true)
 	mux := http.NewServeMux()
 	s := &Server{log: log, process: process, http: &http.Server{
-		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}}
 	s.Apply(config, channels)
 	s.addAPI(mux)
+	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.draining.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		mux.ServeHTTP(w, r)
+	})
 
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -126,6 +134,9 @@ func (s *Server) Serve(listener net.Listener) error {
 	}
 	return nil
 }
+
+// Drain has every response from now on close its connection.
+func (s *Server) Drain() { s.draining.Store(true) }
 
 // Shutdown stops the listener.
 func (s *Server) Shutdown(ctx context.Context) error { return s.http.Shutdown(ctx) }

@@ -39,6 +39,9 @@ func RunCell(ctx context.Context, configPath string, options CellOptions, logs i
 		if options.Listen == "" && len(config.Instances) > 1 {
 			return fmt.Errorf("%s has several instances; give this one's address with --listen", config.Name)
 		}
+		if p.pidFile = config.PIDFile; store.IsPostgres(string(config.Database)) {
+			p.allowUpgrades(config.PIDFile)
+		}
 		listener, err := p.bind("cell", cmp.Or(options.Listen, config.Instances[0].Address()))
 		if err != nil {
 			return err

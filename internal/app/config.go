@@ -25,6 +25,7 @@ import (
 
 // Config is the whole config file. Gateways and cells can read the same one.
 type Config struct {
+	Shadow    bool             `yaml:"shadow" conf:"restart"` // The whole deployment is for shadow traffic.
 	Gateway   gateway.Config   `yaml:"gateway"`
 	Admin     admin.Config     `yaml:"admin"`
 	Tokens    token.Config     `yaml:"tokens"`
@@ -54,6 +55,7 @@ type Cell struct {
 
 	Database    conf.Secret `yaml:"database"`     // The path of an SQLite file, or a postgres:// URL.
 	AdminListen string      `yaml:"admin_listen"` // Where an instance serves its health and metrics.
+	PIDFile     string      `yaml:"pid_file"`     // Where an instance writes its process id.
 }
 
 // Log is the log section.
@@ -92,6 +94,7 @@ func (c *Config) check(root conf.Place) {
 	c.Link.Check(root.At("link"), router.UsesLink(settings.Cells))
 	c.checkCore(root)
 	c.checkSecretsApart(root)
+	c.checkShadow(root)
 	root.At("log", "format").Require(c.Log.Format == "text" || c.Log.Format == "json", "use text or json")
 	conf.Between(root.At("drain", "delay"), c.Drain.Delay, 0, 5*time.Minute)
 	conf.Between(root.At("drain", "timeout"), c.Drain.Timeout, 0, time.Hour)
@@ -121,6 +124,9 @@ func (c *Config) checkCore(root conf.Place) {
 		cell, at := &c.Cells[i], root.At("cells", i)
 		if cell.AdminListen != "" {
 			at.At("admin_listen").Address(cell.AdminListen)
+		}
+		if cell.PIDFile != "" {
+			cell.PIDFile = at.Path(cell.PIDFile)
 		}
 		if cell.Database == "" {
 			continue
@@ -166,7 +172,7 @@ func (c *Config) Cluster() *cluster.Cluster {
 }
 
 func (c *Config) gatewaySettings() gateway.Settings {
-	s := gateway.Settings{Config: &c.Gateway, Tokens: &c.Tokens, LinkSecret: c.Link.Secret, Routing: &c.Routing}
+	s := gateway.Settings{Config: &c.Gateway, Tokens: &c.Tokens, LinkSecret: c.Link.Secret, Routing: &c.Routing, IsShadow: c.Shadow}
 	for i := range c.Channels {
 		if channel := &c.Channels[i]; channel.HTTP != nil {
 			s.Channels = append(s.Channels, gateway.Channel{Config: &channel.Config, HTTP: channel.HTTP})

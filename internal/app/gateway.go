@@ -18,6 +18,7 @@ import (
 // RunGateway serves as a gateway until ctx ends.
 func RunGateway(ctx context.Context, configPath string, logs io.Writer) error {
 	return run(ctx, configPath, logs, func(p *process) error {
+		p.allowUpgrades(filepath.Join(p.config.Gateway.StateDir, "gateway.pid"))
 		public, err := p.bind("gateway", p.config.Gateway.Listen)
 		if err != nil {
 			return err
@@ -34,7 +35,7 @@ func RunGateway(ctx context.Context, configPath string, logs io.Writer) error {
 		if err != nil {
 			return err
 		}
-		p.newBoard(saved, func(d controls.Document) error { return statefile.Write(path, d) })
+		p.newBoard(saved, func(d controls.Document) error { return p.writeState(path, d) })
 		p.join()
 		p.serveGateway(public, private)
 		return nil
@@ -43,23 +44,27 @@ func RunGateway(ctx context.Context, configPath string, logs io.Writer) error {
 
 func (p *process) gatewaySettings(config *Config) gateway.Settings {
 	s := config.gatewaySettings()
-	s.Owners = &p.cluster.Owners
+	s.Owners, s.ShadowOwners, s.Inherited = &p.cluster.Owners, &p.shadowCells.Owners, p.inherited
 	return s
 }
 
 // openGateway also has the gateway keep how far each cell has got, so that it can tell one that has gone back in time.
 func (p *process) openGateway() (err error) {
+	if err := p.inherit(); err != nil {
+		return err
+	}
 	if p.gateway, err = gateway.New(p.gatewaySettings(p.config), p.log, time.Now); err != nil {
 		return err
 	}
 	p.stops = append(p.stops, func(context.Context) error { return p.gateway.Close() })
 	p.background(p.gateway.Channels.Run)
+	p.followShadow()
 
 	path := filepath.Join(p.config.Gateway.StateDir, "marks.json")
 	kept, err := statefile.Read[map[string]cluster.Mark](path)
 	p.cluster.Recall(kept)
 	p.refreshed = func() {
-		if marks := p.cluster.Marks(); !maps.Equal(marks, kept) && statefile.Write(path, marks) == nil {
+		if marks := p.cluster.Marks(); !maps.Equal(marks, kept) && p.writeState(path, marks) == nil {
 			kept = marks
 		}
 	}

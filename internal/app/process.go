@@ -25,7 +25,6 @@ import (
 	"tollgate/internal/conf"
 	"tollgate/internal/controls"
 	"tollgate/internal/heap"
-	"tollgate/internal/sock"
 )
 
 // A process is one run of Tollgate, with whichever parts its command asks for.
@@ -38,6 +37,10 @@ type process struct {
 	log     *slog.Logger
 	metrics *metrics.Set
 	hangups chan os.Signal
+	succession
+
+	shadowCells   *cluster.Cluster
+	followsShadow bool
 
 	cluster   *cluster.Cluster
 	refreshed func() // Follows each round of asking the cells.
@@ -63,6 +66,9 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 	p := &process{path: configPath, metrics: metrics.NewSet(), hangups: make(chan os.Signal, 1), failed: make(chan error, 1)}
 	signal.Notify(p.hangups, syscall.SIGHUP) // At once, since the default is to die.
 	defer signal.Stop(p.hangups)
+	p.signals, p.obstacle = make(chan os.Signal, 1), errNotUpgradable
+	signal.Notify(p.signals, syscall.SIGUSR2)
+	defer signal.Stop(p.signals)
 	var err error
 	if p.config, err = Load(configPath); err != nil {
 		return err
@@ -71,19 +77,27 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 	p.pool = channels.NewPool(p.log, time.Now)
 	p.cluster, p.refreshed = cluster.New(nil, ""), func() {}
 	defer p.cluster.Close()
+	p.shadowCells = cluster.New(nil, "")
+	defer p.shadowCells.Close()
 	p.cells.Store(new([]*cell))
 	p.adopt(p.config)
 	p.background(p.pool.Run)
 	p.countReload(nil, 0)
 
 	if err = start(p); err == nil {
-		err = p.reloadUntil(ctx)
+		defer p.withdraw()
+		if err = p.announce(); err == nil {
+			err = p.reloadUntil(ctx)
+		}
 		p.drain()
 	}
 	return errors.Join(err, p.stop())
 }
 
 func (p *process) drain() {
+	if p.left != nil { // Its successor serves the same addresses, so load balancers must notice nothing.
+		return
+	}
 	p.log.Info("draining")
 	p.draining.Store(true)
 	if p.gateway != nil {
@@ -121,7 +135,7 @@ type server interface {
 
 // bind opens a part's listener, which is closed when the process stops.
 func (p *process) bind(part, address string) (net.Listener, error) {
-	listener, err := sock.Listen(address)
+	listener, err := p.listen(address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("start the %s: %s is in use; stop what has it, or give another address in the config, --listen or --admin-listen", part, address)
 	} else if err != nil {
@@ -138,7 +152,7 @@ func (p *process) bind(part, address string) (net.Listener, error) {
 func (p *process) serve(part string, s server, listener net.Listener) {
 	p.stops = append(p.stops, s.Shutdown)
 	go func() {
-		if err := s.Serve(listener); err != nil {
+		if err := s.Serve(listener); err != nil && !errors.Is(err, net.ErrClosed) {
 			select {
 			case p.failed <- fmt.Errorf("the %s stopped: %w", part, err):
 			default:

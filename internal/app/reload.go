@@ -10,21 +10,33 @@ import (
 	"tollgate/router"
 )
 
-// reloadUntil reloads on SIGHUP and when the config's files change, until ctx ends or a part fails.
+// reloadUntil reloads on SIGHUP and when the config's files change, until ctx ends, a part fails or a successor has taken over.
 func (p *process) reloadUntil(ctx context.Context) error {
 	watched := p.config.source
 	for {
 		watching, stopWatching := context.WithCancel(ctx)
 		var failure error
+		reload := false
 		select {
 		case <-ctx.Done():
 		case failure = <-p.failed:
+		case <-p.left:
+			stopWatching()
+			return nil
+		case <-p.parentGone:
+			p.standAlone()
+		case <-p.upgradeSignals():
+			p.upgrade(ctx)
 		case <-p.hangups:
+			reload = true
 		case <-watched.Changed(watching):
+			reload = true
 		}
 		stopWatching()
 		if failure != nil || ctx.Err() != nil {
 			return failure
+		} else if !reload {
+			continue
 		}
 
 		next, err := Load(p.path)
@@ -88,6 +100,7 @@ func (p *process) adopt(config *Config) {
 	p.config = config
 	p.cluster.Apply(config.gatewaySettings().Cells, config.Link.Secret)
 	p.pool.Apply(config.members(), &config.Routing)
+	p.followShadow()
 	p.level.Set(config.Log.Level)
 	p.adminCertificate.Store(config.Admin.TLS.Certificate)
 	p.linkCertificate.Store(config.Link.TLS.Certificate)

@@ -18,6 +18,14 @@ func Listen(address string) (Listener, error) {
 	return Listener{listener.(*net.TCPListener)}, nil
 }
 
+// Close may be called again: a listener is closed when a successor takes over, and its server stops later.
+func (l Listener) Close() error {
+	if err := l.TCPListener.Close(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
 // Accept returns a *Conn. It fails only once the listener is closed.
 func (l Listener) Accept() (net.Conn, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {

@@ -1,0 +1,45 @@
+package gateway
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"tollgate/gateway/replay"
+)
+
+// NoncePath returns where the live nonces are kept.
+func (c *Config) NoncePath() string { return filepath.Join(c.StateDir, "nonces") }
+
+func openNonces(settings Settings, log *slog.Logger, now time.Time) (*replay.Memory, error) {
+	path, oldest := settings.NoncePath(), now.Add(-settings.ReplayWindow)
+	if file := settings.Inherited[path]; file != nil {
+		return replay.Inherit(file, path, settings.MaxNonces, oldest)
+	}
+	if _, err := os.Stat(path); err != nil {
+		log.Info("starting a new nonce memory; if this is not the first start, gateway.state_dir has not been kept", "file", path)
+	}
+	return replay.Open(path, settings.MaxNonces, oldest)
+}
+
+// Share readies the gateway to serve beside its successor, and returns the files for that one's Settings.Inherited.
+func (g *Gateway) Share() (files map[string]*os.File, err error) {
+	files = map[string]*os.File{}
+	for ; g != nil && err == nil; g = g.shadow.Load() {
+		files[g.snapshot.Load().NoncePath()], err = g.nonces.Share()
+	}
+	return files, err
+}
+
+// Unshare tells a gateway that has shared or inherited that the other process is gone.
+func (g *Gateway) Unshare() (err error) {
+	for ; g != nil; g = g.shadow.Load() {
+		err = errors.Join(err, g.nonces.Unshare(g.now().Add(-g.snapshot.Load().ReplayWindow)))
+	}
+	return err
+}
+
+// Connections returns how many clients are connected, idle or not.
+func (g *Gateway) Connections() int { return int(g.server.GetCurrentConcurrency()) }

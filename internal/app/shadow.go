@@ -1,0 +1,56 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"tollgate/gateway"
+	"tollgate/internal/conf"
+)
+
+// checkShadow refuses, in a shadow deployment, every setting that could lead out of it.
+func (c *Config) checkShadow(root conf.Place) {
+	if !c.Shadow {
+		return
+	}
+	for i := range c.Channels {
+		protocols := c.Channels[i].protocols()
+		simulated := c.Simulator != nil && len(protocols) == 1 && strings.HasPrefix(*protocols[0].url, "http://"+c.Simulator.Listen+"/")
+		root.At("channels", i).Require(simulated, "a shadow deployment has only simulated channels; give it a url under this file's simulator.listen")
+	}
+	for i, merchant := range c.Merchants {
+		root.At("merchants", i, "webhooks").Require(len(merchant.Webhooks) == 0, "a shadow deployment sends no webhooks; remove them")
+	}
+	own := urlOf(c.Gateway.Listen, c.Gateway.TLS.Certificate != nil)
+	root.At("payments", "public_url").Require(c.Payments.PublicURL == "" || c.Payments.PublicURL == own,
+		"a shadow deployment takes its callbacks at its own gateway; write %s, or leave it out", own)
+}
+
+// followShadow keeps up with who owns what among the shadow cells, from the first config that lists any.
+func (p *process) followShadow() {
+	shadow := p.config.Gateway.Shadow
+	if p.gateway == nil || shadow == nil {
+		p.shadowCells.Close()
+		return
+	}
+	if p.shadowCells.Apply(shadow.Cells, shadow.LinkSecret); !p.followsShadow {
+		p.followsShadow = true
+		p.background(func(ctx context.Context) { p.shadowCells.Watch(ctx, func() {}) })
+	}
+}
+
+// LoadKey returns the first merchant's first key of one kind, a server's if it has one.
+func (c *Config) LoadKey(shadow bool) (gateway.KeyConfig, error) {
+	var keys []gateway.KeyConfig
+	if len(c.Merchants) > 0 {
+		keys = slices.DeleteFunc(slices.Clone(c.Merchants[0].Keys), func(key gateway.KeyConfig) bool { return key.Shadow != shadow })
+	}
+	if len(keys) == 0 && shadow {
+		return gateway.KeyConfig{}, errors.New("the config's first merchant has no key with shadow: true")
+	} else if len(keys) == 0 {
+		return gateway.KeyConfig{}, errors.New("the config's first merchant has no live key; to use a shadow key, give --shadow")
+	}
+	return keys[max(0, slices.IndexFunc(keys, func(key gateway.KeyConfig) bool { return key.Server }))], nil
+}
