@@ -23,6 +23,7 @@ bench: build ## Measure Tollgate beside its peers; docs/performance.md says what
 	bin/tollgate bench hang $(BENCHFLAGS)
 	bin/tollgate bench ledger $(BENCHFLAGS)
 	bin/tollgate bench routing $(BENCHFLAGS)
+	bin/tollgate bench reconcile $(BENCHFLAGS)
 
 clean:
 	rm -rf bin

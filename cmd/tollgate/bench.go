@@ -19,6 +19,8 @@ type benchCommand struct {
 	Hang    hangCommand    `cmd:"" help:"Measure what a hung channel does to payments on the others."`
 	Ledger  ledgerCommand  `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
 	Fleet   fleetCommand   `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
+
+	Reconcile reconcileBenchCommand `cmd:"" help:"Measure file against file, 5 million rows a side, beside DuckDB."`
 }
 
 type stubCommand struct {

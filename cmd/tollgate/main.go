@@ -29,6 +29,9 @@ type commands struct {
 	Backup  backupCommand  `cmd:"" group:"Operate" help:"Copy a running SQLite cell to a file."`
 	Restore restoreCommand `cmd:"" group:"Operate" help:"Make a backup a stopped SQLite cell's database."`
 	Bench   benchCommand   `cmd:"" group:"Operate" help:"Send load, or measure Tollgate beside its peers."`
+
+	Statement statementCommand `cmd:"" group:"Reconcile" help:"Read and check a channel's statement, and print its totals."`
+	Reconcile reconcileCommand `cmd:"" group:"Reconcile" help:"Find the differences between your records and a channel's statement."`
 }
 
 func main() {

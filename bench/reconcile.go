@@ -1,0 +1,183 @@
+package bench
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	reconcileRows = 5_000_000
+	installDuckDB = "micromamba create -p ~/duckdb -c conda-forge duckdb-cli, and put ~/duckdb/bin on PATH"
+)
+
+// DuckDB is told the files' types, so that it sniffs nothing, and may give rows in any order.
+const (
+	duckSetup = `
+SET preserve_insertion_order = false;
+CREATE MACRO side(path) AS TABLE FROM read_csv(path, auto_detect = false, header = true, columns = {
+  type: 'VARCHAR', reference: 'VARCHAR', channel_id: 'VARCHAR', amount: 'DECIMAL(18,2)',
+  currency: 'VARCHAR', fee: 'DECIMAL(18,2)', time: 'TIMESTAMP', status: 'VARCHAR'});`
+
+	duckPairs = `(
+  SELECT reference, CASE
+    WHEN o.reference IS NULL THEN 'channel_only'
+    WHEN t.reference IS NULL THEN 'ours_only'
+    WHEN o.amount <> t.amount OR o.currency <> t.currency THEN 'amount'
+    WHEN o.status <> t.status THEN 'status'
+    WHEN o.fee <> t.fee THEN 'fee'
+    WHEN o.channel_id <> t.channel_id OR abs(epoch_ms(o.time) - epoch_ms(t.time)) > 86400000 THEN 'details'
+  END AS class, type
+  FROM side('ours.csv') o FULL JOIN side('theirs.csv') t USING (type, reference))`
+
+	// Grouping the pairs is faster than reading each file again for its duplicates.
+	duckEverything = `FROM (SELECT reference, if(count(*) > 1, 'duplicate', any_value(class)) AS class FROM ` + duckPairs + `
+  GROUP BY type, reference) WHERE class IS NOT NULL`
+	duckNoDuplicates = `FROM ` + duckPairs + ` WHERE class IS NOT NULL`
+	duckAmountsOnly  = `SELECT reference, CASE WHEN o.amount IS NULL THEN 'channel_only' WHEN t.amount IS NULL THEN 'ours_only' ELSE 'amount' END
+  FROM side('ours.csv') o FULL JOIN side('theirs.csv') t USING (reference) WHERE o.amount IS DISTINCT FROM t.amount`
+)
+
+// Reconcile measures file against file, beside the DuckDB command line. With Quick, it takes only the plain files.
+type Reconcile struct {
+	Options
+
+	dir     string
+	results Results
+}
+
+// Run runs the benchmark. It needs duckdb, 3 GB of temporary space, and nothing else running.
+func (r *Reconcile) Run(ctx context.Context) (_ Results, err error) {
+	var names []string
+	for _, s := range shapes {
+		names = append(names, s.name)
+	}
+	if slices.ContainsFunc(r.Only, func(name string) bool { return !slices.Contains(names, name) }) {
+		return nil, fmt.Errorf("the scenarios are %v", names)
+	}
+	if _, err := exec.LookPath("duckdb"); err != nil {
+		return nil, errors.New("this needs duckdb; run: " + installDuckDB)
+	}
+	if r.dir, err = os.MkdirTemp("", "tollgate-bench-"); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(r.dir)
+	for i, s := range shapes {
+		if slices.Contains(r.Only, s.name) || len(r.Only) == 0 && (i == 0 || !r.Quick) {
+			if err := r.compare(ctx, s); err != nil {
+				return r.results, fmt.Errorf("%s: %w", s.name, err)
+			}
+		}
+	}
+	return r.results, nil
+}
+
+// A contender is a command that prints differences as CSV, with the class second, and what its runs took.
+type contender struct {
+	name               string
+	command, finds     []string
+	seconds, megabytes []float64
+	written            float64 // MB, to any file.
+}
+
+func (r *Reconcile) ours() *contender {
+	return &contender{name: "ours", finds: plantedClasses, command: []string{r.Program, "reconcile", "--ours", "ours.csv", "--theirs", "theirs.csv", "--csv"}}
+}
+
+func duckDB(name, query string, finds []string) *contender {
+	return &contender{name: name, finds: finds, command: []string{"duckdb", "-no-init", "-csv", "-c", duckSetup + query}}
+}
+
+// compare holds us to the query that finds the same differences, and to a cheaper one that misses duplicates.
+// The third query, which reads two columns of the eight, is for scale.
+func (r *Reconcile) compare(ctx context.Context, s shape) error {
+	const fraction = 5
+	ours, small := r.ours(), r.ours()
+	all := []*contender{
+		ours,
+		duckDB("DuckDB", duckEverything, plantedClasses),
+		duckDB("DuckDB without duplicates", duckNoDuplicates, plantedClasses[:len(plantedClasses)-1]),
+		duckDB("DuckDB on amounts alone", duckAmountsOnly, plantedClasses[:3]),
+	}
+	err := inTurn(
+		func() error { return r.race(ctx, s, reconcileRows/fraction, small) },
+		func() error { return r.race(ctx, s, reconcileRows, all...) },
+	)
+	if err != nil {
+		return err
+	}
+	for _, c := range all {
+		r.results.report(s.name+": seconds, "+c.name, median(c.seconds))
+		r.results.report(s.name+": peak resident MB, "+c.name, median(c.megabytes))
+	}
+	for _, duck := range all[1:3] {
+		r.results.atLeast(s.name+": time, "+duck.name+" / ours", medianRatio(duck.seconds, ours.seconds), 1)
+		r.results.atLeast(s.name+": memory, "+duck.name+" / ours", medianRatio(duck.megabytes, ours.megabytes), 2)
+	}
+	r.results.report(s.name+": MB that ours wrote to temporary files", ours.written)
+	r.results.under(s.name+": time for each row, 5 million / 1 million", median(ours.seconds)/median(small.seconds)/fraction, 1.25)
+	return nil
+}
+
+// race writes the files and runs the contenders in turn, several times. Each run must find just what was planted.
+func (r *Reconcile) race(ctx context.Context, s shape, rows int, contenders ...*contender) error {
+	fmt.Fprintf(r.Progress, "%-6s writing %d rows a side\n", s.name, rows)
+	written := make(chan error)
+	go func() { written <- s.write(filepath.Join(r.dir, "ours.csv"), rows, false) }()
+	if err := cmp.Or(s.write(filepath.Join(r.dir, "theirs.csv"), rows, true), <-written); err != nil {
+		return err
+	}
+	const rounds = 3
+	for round := range rounds {
+		for _, c := range contenders {
+			planted := map[string]int{}
+			for _, class := range c.finds {
+				planted[class] = rows / plantEvery
+			}
+			found, err := c.run(ctx, r.dir)
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			if !maps.Equal(found, planted) {
+				return fmt.Errorf("%s found %v, where %v were planted", c.name, found, planted)
+			}
+			fmt.Fprintf(r.Progress, "%-6s %d/%d  %-25s %5.2f s %5.0f MB\n", s.name, round+1, rounds, c.name, c.seconds[round], c.megabytes[round])
+		}
+	}
+	return nil
+}
+
+func (c *contender) run(ctx context.Context, dir string) (found map[string]int, err error) {
+	var out, errs bytes.Buffer
+	cmd := pinned(ctx, "", c.command...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &out, &errs
+	began := time.Now()
+	err = cmd.Run()
+	c.seconds = append(c.seconds, time.Since(began).Seconds())
+	rows, _ := csv.NewReader(&out).ReadAll()
+	if len(rows) == 0 { // Ours exits 1 on finding differences.
+		return nil, fmt.Errorf("%w: %s", cmp.Or(err, errors.New("it printed nothing")), &errs)
+	}
+	usage := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	peak := float64(usage.Maxrss)
+	if runtime.GOOS != "darwin" { // There it is in bytes.
+		peak *= 1024
+	}
+	c.megabytes, c.written = append(c.megabytes, peak/1e6), float64(usage.Oublock)*512/1e6
+	found = map[string]int{}
+	for _, row := range rows[1:] {
+		found[row[1]]++
+	}
+	return found, nil
+}
