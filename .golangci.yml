@@ -12,7 +12,7 @@ linters:
       # Each layer imports only those above it; docs/architecture.md has the table. Tests may reach down.
       rules:
         words:
-          files: ["**/internal/{clock,conf,heap,id,link,money,outbound,problem,sign,sock,statefile}/*.go", "!$test"]
+          files: ["**/internal/{clock,conf,heap,id,link,money,outbound,problem,redis,sign,sock,statefile}/*.go", "!$test"]
           deny: [{pkg: tollgate/breaker}, {pkg: tollgate/limiter}, {pkg: tollgate/router}, {pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         breaker:
           files: ["${base-path}/breaker/**", "!$test"]

@@ -15,3 +15,25 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests are transfers between cells"
           runbook: docs/cells.md#transfers-between-cells
+  - name: redis
+    rules:
+      - alert: TollgateRedisDown
+        expr: tollgate_redis_up == 0
+        for: 15s
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} has no Redis, and refuses the routes whose receivers do not deduplicate"
+          runbook: docs/redis.md#when-redis-is-down
+      - alert: TollgateRedisUnsteady
+        expr: increase(tollgate_redis_outages_total[15m]) > 3
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing Redis"
+          runbook: docs/redis.md#when-redis-is-down
+      - alert: TollgateChargeBooksAwaited
+        expr: max(tollgate_charge_books_awaited) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "Redis lacks the charges of {{ $value }} gateways, so new charges are refused"
+          runbook: docs/redis.md#charges

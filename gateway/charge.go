@@ -83,6 +83,8 @@ func (g *Gateway) charge(x *exchange, need *channels.Need, key charges.Key) (ref
 		case errors.Is(err, charges.ErrOverCap):
 			need.Tried = need.Tried[:len(need.Tried)-1] // It is now known to be full, and the refusal can say so.
 			continue
+		case errors.Is(err, charges.ErrUnsure):
+			return errChargesUnknown
 		case err != nil:
 			g.log.Error("cannot record a charge", "error", err)
 			return errBookFailed

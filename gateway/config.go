@@ -13,6 +13,7 @@ import (
 	"tollgate/gateway/token"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
+	"tollgate/internal/redis"
 	"tollgate/limiter"
 	"tollgate/router"
 )
@@ -27,6 +28,7 @@ type Settings struct {
 	Owners     *router.Owners // Of Tollgate cells' partitions. The gateway adds what referrals teach it.
 	Channels   []Channel
 	Routing    *channels.Routing
+	Redis      redis.Group // Of the gateways. It is the same at every reload.
 
 	IsShadow     bool                // Cells are shadow ones, and only shadow keys are served.
 	ShadowOwners *router.Owners      // Of the cells in Config.Shadow.
@@ -56,7 +58,10 @@ type Config struct {
 	Upstream       UpstreamConfig          `yaml:"upstream"`
 	Breaker        breaker.Config          `yaml:"breaker"`
 	AccessLog      float64                 `yaml:"access_log"` // The share of requests to log, 0 to 1.
-	Shadow         *ShadowConfig           `yaml:"shadow"`
+
+	RefuseWithoutRedis bool          `yaml:"refuse_without_redis"` // While Redis is down, every request gets 503.
+	LostBooks          []string      `yaml:"lost_books"`           // Of charges: those that Redis is not to wait for, since they are gone for good.
+	Shadow             *ShadowConfig `yaml:"shadow"`
 }
 
 // Limits is the rates of the whole gateway, or of one route. One left out is no limit.

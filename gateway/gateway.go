@@ -9,7 +9,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -35,9 +34,10 @@ type Gateway struct {
 	snapshot atomic.Pointer[snapshot]
 	shadow   atomic.Pointer[Gateway] // Serves marked requests. Opened with the first shadow section.
 
-	bodies largeBodies
-	nonces *replay.Memory
-	book   *charges.Book // Opened with the first channel.
+	bodies      largeBodies
+	nonces      *replay.Memory
+	fleetNonces *replay.Fleet // Nil with no Redis.
+	book        *charges.Book // Opened with the first channel.
 	// Apart, so that a flood of one kind of key cannot crowd out another.
 	ipBuckets, userBuckets, sharedBuckets *limiter.Buckets
 }
@@ -73,6 +73,7 @@ func New(settings Settings, log *slog.Logger, now func() time.Time) (*Gateway, e
 		userBuckets:   limiter.NewBuckets(settings.MaxBuckets),
 		sharedBuckets: limiter.NewBuckets(settings.MaxBuckets),
 	}
+	g.joinFleet(settings)
 	g.server = g.newServer(settings.Config)
 	if err := g.Apply(settings); err != nil {
 		return nil, errors.Join(err, nonces.Close())
@@ -94,7 +95,7 @@ func (g *Gateway) Apply(settings Settings) error {
 		return err
 	}
 	if g.book == nil && len(settings.Channels) > 0 {
-		if g.book, err = charges.Open(filepath.Join(settings.StateDir, "charges.db")); err != nil {
+		if g.book, err = g.openBook(settings); err != nil {
 			return err
 		}
 	}

@@ -149,10 +149,15 @@ func (x *exchange) grantScopes() *problem.Problem {
 }
 
 func (g *Gateway) claimNonce(x *exchange) *problem.Problem {
+	if x.config.RefuseWithoutRedis && g.fleetNonces != nil && !x.config.Redis.Up() {
+		return errRefusingAll
+	}
 	if x.key == nil {
 		return nil
 	}
 	switch err := g.nonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began.Add(-x.config.ReplayWindow)); {
+	case err == nil && g.fleetNonces != nil:
+		return g.claimInFleet(x)
 	case err == nil:
 		return nil
 	case errors.Is(err, replay.ErrReplayed):
@@ -160,12 +165,15 @@ func (g *Gateway) claimNonce(x *exchange) *problem.Problem {
 	case errors.Is(err, replay.ErrFull):
 		return errNoncesFull
 	case errors.Is(err, replay.ErrForgotten):
-		floor := g.nonces.Floor()
-		refusal := problem.Unavailable.New("the gateway cannot tell replays signed up to %d; sign again after that", floor.UnixMilli())
-		refusal.Wait = floor.Sub(x.began)
-		return refusal
+		return x.forgottenUpTo(g.nonces.Floor())
 	default:
 		g.log.Error("cannot record a nonce", "error", err)
 		return problem.Unavailable.New("the gateway cannot record nonces; try again shortly")
 	}
+}
+
+func (x *exchange) forgottenUpTo(floor time.Time) *problem.Problem {
+	refusal := problem.Unavailable.New("the gateway cannot tell replays signed up to %d; sign again after that", floor.UnixMilli())
+	refusal.Wait = floor.Sub(x.began)
+	return refusal
 }

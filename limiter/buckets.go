@@ -1,6 +1,6 @@
 // Package limiter decides how much to admit.
 //
-// Limits apply per process. Buckets are found by key and told their rate on each use,
+// Limits apply per process, unless they are shared through Redis. Buckets are found by key and told their rate on each use,
 // so they outlive any one config.
 package limiter
 
@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"tollgate/internal/redis"
 )
 
 const (
@@ -53,6 +55,7 @@ type shard struct {
 type bucket struct {
 	rate    Rate
 	limiter rate.Limiter
+	lease   *lease // Of a shared bucket. The limiter is then this process's part, for when Redis is down.
 }
 
 // NewBuckets returns a set that holds about maxKeys buckets, at 150 bytes each.
@@ -69,6 +72,30 @@ func (b *Buckets) Take(key Key, r Rate, now time.Time) (time.Duration, error) {
 	s := &b.shards[key%shardCount]
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.take(key, r, now, b.perShard)
+}
+
+// TakeShared is Take for a bucket that a group shares, and knows by a name. While Redis is down, each has an equal part.
+func (b *Buckets) TakeShared(key Key, r Rate, now time.Time, group redis.Group, name func() string) (time.Duration, error) {
+	s := &b.shards[key%shardCount]
+	s.mu.Lock()
+	wait, err := s.take(key, r.among(group.Size()), now, b.perShard) // Always, so that an outage brings no fresh burst.
+	bk := s.buckets[key]
+	if bk == nil {
+		s.mu.Unlock()
+		return wait, err
+	} else if bk.lease == nil {
+		bk.lease = newLease(group, name())
+	}
+	held := bk.lease
+	s.mu.Unlock()
+	if wait, err := held.take(r, now); !errors.Is(err, redis.ErrDown) {
+		return wait, err
+	}
+	return wait, err
+}
+
+func (s *shard) take(key Key, r Rate, now time.Time, capacity int) (time.Duration, error) {
 	// x/time/rate mints tokens if its clock runs backwards, as callers' times do when they race.
 	if now.After(s.latest) {
 		s.latest = now
@@ -77,13 +104,15 @@ func (b *Buckets) Take(key Key, r Rate, now time.Time) (time.Duration, error) {
 
 	bk := s.buckets[key]
 	if bk == nil {
-		if bk = s.vacancy(b.perShard); bk == nil {
+		if bk = s.vacancy(capacity); bk == nil {
 			return 0, ErrTooManyKeys
 		}
-		*bk = bucket{r, *rate.NewLimiter(r.perSecond(), r.Burst)}
+		*bk = bucket{rate: r, limiter: *rate.NewLimiter(r.perSecond(), r.Burst)}
 		s.buckets[key] = bk
 	} else if bk.rate != r {
-		bk.rate = r
+		if bk.rate = r; !r.Shared {
+			bk.lease = nil
+		}
 		bk.limiter.SetLimitAt(now, r.perSecond())
 		bk.limiter.SetBurstAt(now, r.Burst)
 	}
@@ -115,9 +144,14 @@ func (s *shard) vacancy(capacity int) *bucket {
 func (b *Buckets) GiveBack(key Key) {
 	s := &b.shards[key%shardCount]
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	var held *lease
 	if bk := s.buckets[key]; bk != nil {
 		bk.limiter.AllowN(s.latest, -1) // Cancelling a reservation refunds nothing once its time has passed.
+		held = bk.lease
+	}
+	s.mu.Unlock()
+	if held != nil {
+		held.giveBack()
 	}
 }
 

@@ -22,7 +22,7 @@ func drain(b *Buckets, r Rate, after time.Duration) (taken int) {
 
 func TestNoOrderOfTimesMintsTokens(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r := Rate{rapid.IntRange(1, 20).Draw(t, "count"), time.Second, rapid.IntRange(1, 20).Draw(t, "burst")}
+		r := Rate{Count: rapid.IntRange(1, 20).Draw(t, "count"), Per: time.Second, Burst: rapid.IntRange(1, 20).Draw(t, "burst")}
 		b := NewBuckets(1000)
 		taken, latest := drain(b, r, 0), 0
 		for _, ms := range rapid.SliceOf(rapid.IntRange(0, 3000)).Draw(t, "times") {
@@ -35,7 +35,7 @@ func TestNoOrderOfTimesMintsTokens(t *testing.T) {
 }
 
 func TestWaitIsUntilTheNextToken(t *testing.T) {
-	b, r := NewBuckets(1000), Rate{4, time.Minute, 1}
+	b, r := NewBuckets(1000), Rate{Count: 4, Per: time.Minute, Burst: 1}
 	drain(b, r, 0)
 	if wait, err := b.Take(1, r, origin.Add(5*time.Second)); wait.Round(time.Millisecond) != 10*time.Second || !errors.Is(err, ErrEmpty) {
 		t.Errorf("got %v, %v; want 10s", wait, err)
@@ -43,7 +43,7 @@ func TestWaitIsUntilTheNextToken(t *testing.T) {
 }
 
 func TestRateChangeAndGivingBack(t *testing.T) {
-	b, slow, fast := NewBuckets(1000), Rate{1, time.Second, 5}, Rate{100, time.Second, 100}
+	b, slow, fast := NewBuckets(1000), Rate{Count: 1, Per: time.Second, Burst: 5}, Rate{Count: 100, Per: time.Second, Burst: 100}
 	expect := func(what string, got, want int) {
 		if got != want {
 			t.Errorf("%s: %d tokens, want %d", what, got, want)
@@ -63,7 +63,7 @@ func TestRateChangeAndGivingBack(t *testing.T) {
 
 func TestFloodOfKeysIsBoundedAndFreesNobody(t *testing.T) {
 	const most = 6400
-	b, hourly, quick := NewBuckets(most), Rate{1, time.Hour, 1}, Rate{1000, time.Second, 1}
+	b, hourly, quick := NewBuckets(most), Rate{Count: 1, Per: time.Hour, Burst: 1}, Rate{Count: 1000, Per: time.Second, Burst: 1}
 	drain(b, hourly, 0)
 	for i := range 1_000_000 {
 		if _, err := b.Take(Key(i+2), quick, origin.Add(time.Duration(i)*10*time.Microsecond)); err != nil {
@@ -76,7 +76,7 @@ func TestFloodOfKeysIsBoundedAndFreesNobody(t *testing.T) {
 }
 
 func TestNoRoomWhileEveryBucketIsInUse(t *testing.T) {
-	b, r := NewBuckets(shardCount), Rate{1, time.Second, 1}
+	b, r := NewBuckets(shardCount), Rate{Count: 1, Per: time.Second, Burst: 1}
 	drain(b, r, 0)
 	for after, want := range []error{ErrTooManyKeys, nil} {
 		if _, err := b.Take(1+shardCount, r, origin.Add(time.Duration(after)*time.Second)); !errors.Is(err, want) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"tollgate/internal/redis"
 )
 
 // ErrFull means that every place is taken, and none came free in time.
@@ -27,7 +29,8 @@ type Gate struct {
 
 	mu      sync.Mutex
 	limits  GateLimits
-	bucket  *rate.Limiter // Nil with no rate.
+	bucket  *rate.Limiter // Nil with no rate. If the rate is shared, it is this process's part, for when Redis is down.
+	lease   *lease        // Nil with no Redis.
 	inside  int
 	pacing  int             // Waiting for a token.
 	waiting []chan struct{} // For a place.
@@ -36,11 +39,32 @@ type Gate struct {
 // NewGate returns a gate that admits nothing until it is given limits.
 func NewGate(now func() time.Time) *Gate { return &Gate{now: now} }
 
+// Share has a group draw on one bucket, which it knows by a name, whenever the gate's rate is shared.
+func (g *Gate) Share(group redis.Group, name string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.lease == nil && group.Conn != nil {
+		g.lease = newLease(group, name)
+	}
+}
+
+func (g *Gate) isShared() bool { return g.lease != nil && g.limits.Rate.Shared }
+
 // SetLimits changes the limits, and keeps count of the calls under way.
 func (g *Gate) SetLimits(limits GateLimits) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch r := limits.Rate; {
+	g.limits = limits
+	g.fitBucket()
+	g.admitWaiting()
+}
+
+func (g *Gate) fitBucket() {
+	r := g.limits.Rate
+	if g.isShared() {
+		r = r.among(g.lease.group.Size())
+	}
+	switch {
 	case !r.Limited():
 		g.bucket = nil
 	case g.bucket == nil:
@@ -49,30 +73,56 @@ func (g *Gate) SetLimits(limits GateLimits) {
 		g.bucket.SetLimitAt(g.now(), r.perSecond())
 		g.bucket.SetBurstAt(g.now(), r.Burst)
 	}
-	g.limits = limits
-	g.admitWaiting()
 }
 
 // Pace takes a token, waiting for it up to patience. It takes no place.
 func (g *Gate) Pace(patience time.Duration) (waited time.Duration, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.isShared() {
+		if waited, err = g.paceShared(patience); !errors.Is(err, redis.ErrDown) {
+			return waited, err
+		}
+	}
 	if g.bucket == nil {
-		return 0, nil
+		return waited, nil
 	}
 	now := g.now() // Under the lock: x/time/rate mints tokens if its clock runs backwards.
-	waited = time.Duration(max(0, 1-g.bucket.TokensAt(now)) / float64(g.bucket.Limit()) * float64(time.Second))
-	if waited > 0 && (waited > patience || g.queueIsFull()) {
+	wait := time.Duration(max(0, 1-g.bucket.TokensAt(now)) / float64(g.bucket.Limit()) * float64(time.Second))
+	if wait > 0 && (waited+wait > patience || g.queueIsFull()) {
 		return 0, ErrEmpty
 	}
-	if g.bucket.ReserveN(now, 1); waited > 0 {
-		g.pacing++
-		g.mu.Unlock()
-		time.Sleep(waited)
-		g.mu.Lock()
-		g.pacing--
+	if g.bucket.ReserveN(now, 1); wait > 0 {
+		g.sleep(wait)
 	}
-	return waited, nil
+	return waited + wait, nil
+}
+
+// paceShared can reserve no token ahead, so those that wait try again when the next are due.
+func (g *Gate) paceShared(patience time.Duration) (waited time.Duration, err error) {
+	g.fitBucket()
+	for r := g.limits.Rate; ; {
+		g.mu.Unlock()
+		wait, err := g.lease.take(r, g.now())
+		g.mu.Lock()
+		if err == nil && g.bucket != nil {
+			g.bucket.AllowN(g.now(), 1) // So that an outage brings no fresh burst.
+		}
+		if !errors.Is(err, ErrEmpty) || waited+wait > patience || g.queueIsFull() {
+			return waited, err
+		}
+		wait = max(wait, time.Millisecond)
+		g.sleep(wait)
+		waited += wait
+	}
+}
+
+func (g *Gate) sleep(wait time.Duration) {
+	g.pacing++
+	g.mu.Unlock()
+	time.Sleep(wait)
+	g.mu.Lock()
+	g.pacing--
 }
 
 func (g *Gate) queueIsFull() bool { return g.pacing+len(g.waiting) >= g.limits.Queue }
@@ -135,7 +185,9 @@ func (g *Gate) Load() Load {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	headroom := 1 - float64(g.inside)/float64(cmp.Or(g.limits.Concurrency, 1))
-	if g.bucket != nil {
+	if g.isShared() && g.lease.group.Up() {
+		headroom = math.Min(headroom, g.lease.headroom(g.limits.Rate, g.now()))
+	} else if g.bucket != nil {
 		headroom = math.Min(headroom, g.bucket.TokensAt(g.now())/float64(g.bucket.Burst()))
 	}
 	return Load{g.inside, g.pacing + len(g.waiting), max(0, headroom)}

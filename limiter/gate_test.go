@@ -19,8 +19,8 @@ func TestGate(t *testing.T) {
 		{"no queue", GateLimits{Concurrency: 2}, time.Hour, "[0 0 full full full]"},
 		{"queue is served in order", GateLimits{Concurrency: 1, Queue: 3}, time.Hour, "[0 1000 2000 3000 full]"},
 		{"patience runs out", GateLimits{Concurrency: 1, Queue: 9}, 1500 * time.Millisecond, "[0 1000 full full full]"},
-		{"rate paces", GateLimits{Rate{10, time.Second, 2}, 9, 9}, 250 * time.Millisecond, "[0 0 100 200 empty]"},
-		{"pacing is queueing", GateLimits{Rate{10, time.Second, 1}, 9, 1}, time.Hour, "[0 100 empty empty empty]"},
+		{"rate paces", GateLimits{Rate{Count: 10, Per: time.Second, Burst: 2}, 9, 9}, 250 * time.Millisecond, "[0 0 100 200 empty]"},
+		{"pacing is queueing", GateLimits{Rate{Count: 10, Per: time.Second, Burst: 1}, 9, 1}, time.Hour, "[0 100 empty empty empty]"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			g, began, got := NewGate(time.Now), time.Now(), make([]any, 5)

@@ -1,7 +1,7 @@
 // Package charges remembers which channel the gateway sent each charge to.
 //
 // A retry must go where the first send went, or the payer could be charged at two channels. So the choice is on
-// disk before the charge leaves, and with it the charge's part of the channel's daily cap.
+// disk before the charge leaves, and with it the charge's part of the channel's daily cap. With Redis, it is there too.
 package charges
 
 import (
@@ -18,7 +18,8 @@ import (
 
 const schema = `
 CREATE TABLE IF NOT EXISTS charges (digest BLOB NOT NULL UNIQUE, channel TEXT NOT NULL, repeated INTEGER NOT NULL, at INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS cap_usage (name TEXT NOT NULL PRIMARY KEY, amount INTEGER NOT NULL) WITHOUT ROWID`
+CREATE TABLE IF NOT EXISTS cap_usage (name TEXT NOT NULL PRIMARY KEY, amount INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS fleet (book TEXT NOT NULL, marks TEXT NOT NULL)`
 
 // A Key names a charge: a digest of its merchant, user and idempotency key.
 type Key []byte
@@ -43,6 +44,8 @@ type Book struct {
 	db   *sql.DB
 	used sync.Map // By Use.Name, as last committed, so that choosing a channel reads no file.
 	mu   sync.Mutex
+
+	shared *shared // Nil with no Redis.
 }
 
 // Open opens or creates the file.
@@ -63,13 +66,15 @@ func (b *Book) Close() error { return b.db.Close() }
 
 // Used returns how much of a cap is taken.
 func (b *Book) Used(name string) (amount int64) {
-	if known, ok := b.used.Load(name); ok {
-		return known.(int64)
+	known, ok := b.used.Load(name)
+	if !ok {
+		_ = b.db.QueryRow(selectUsage, name).Scan(&amount) // Assign has the last word.
+		known, _ = b.used.LoadOrStore(name, amount)
 	}
-	_ = b.db.QueryRow("SELECT amount FROM cap_usage WHERE name = ?", name).Scan(&amount) // Assign has the last word.
-	known, _ := b.used.LoadOrStore(name, amount)
-	return known.(int64)
+	return known.(int64) + b.shared.usedByOthers(name)
 }
+
+const selectUsage = "SELECT coalesce(sum(amount), 0) FROM cap_usage WHERE name = ?"
 
 // Assign returns the channel that a charge was sent to before. If there is none, it records the one offered,
 // unless that is "", and forgets a few charges from before the horizon.
@@ -78,12 +83,21 @@ func (b *Book) Assign(key Key, offered string, use Use, now, horizon time.Time) 
 		err := tx.QueryRow("UPDATE charges SET repeated = 1 WHERE digest = ? RETURNING channel", []byte(key)).Scan(&earlier)
 		if !errors.Is(err, sql.ErrNoRows) {
 			return 0, err
-		} else if offered == "" {
+		}
+		at, amount := now.UnixMilli(), use.Amount
+		if b.shared != nil {
+			if earlier, at, err = b.assignShared(tx, key, offered, use); err != nil {
+				return 0, err
+			} else if earlier != "" { // This book has it too from now on, in case Redis loses it.
+				offered, amount = earlier, 0
+			}
+		}
+		if offered == "" {
 			return 0, nil
 		}
-		_, err = tx.Exec(`INSERT INTO charges VALUES (?1, ?2, 0, ?3);
-			DELETE FROM charges WHERE rowid < (SELECT min(rowid) FROM charges) + 2 AND at < ?4`, []byte(key), offered, now.Unix(), horizon.Unix())
-		return use.Amount, err
+		_, err = tx.Exec(`INSERT INTO charges VALUES (?1, ?2, ?3, ?4);
+			DELETE FROM charges WHERE rowid < (SELECT min(rowid) FROM charges) + 2 AND at < ?5`, []byte(key), offered, earlier != "", at, horizon.UnixMilli())
+		return amount, err
 	})
 	return earlier, err
 }
@@ -100,12 +114,19 @@ func (b *Book) Withdraw(key Key, use Use) (withdrawn bool, err error) {
 		withdrawn = count > 0
 		return -count * use.Amount, err
 	})
+	if withdrawn && err == nil && b.shared != nil { // Second, so that no book has a channel that Redis has let go of.
+		return b.release(key, use)
+	}
 	return withdrawn && err == nil, err
 }
 
 // Free gives a declined charge's part of the cap back.
 func (b *Book) Free(use Use) error {
-	return b.change(use, func(*sql.Tx) (int64, error) { return -use.Amount, nil })
+	err := b.change(use, func(*sql.Tx) (int64, error) { return -use.Amount, nil })
+	if err == nil && b.shared != nil {
+		_, err = b.release(nil, use)
+	}
+	return err
 }
 
 // change commits some work together with what it adds to a cap's usage.

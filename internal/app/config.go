@@ -17,6 +17,7 @@ import (
 	"tollgate/internal/cluster"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
+	"tollgate/internal/redis"
 	"tollgate/payments"
 	"tollgate/payments/notify"
 	"tollgate/payments/store"
@@ -31,6 +32,7 @@ type Config struct {
 	Tokens    token.Config     `yaml:"tokens"`
 	Merchants []Merchant       `yaml:"merchants"`
 	Link      link.Config      `yaml:"link"`
+	Redis     *redis.Config    `yaml:"redis" conf:"restart"`
 	Cells     []Cell           `yaml:"cells"`
 	Channels  []Channel        `yaml:"channels"`
 	Routing   channels.Routing `yaml:"routing"`
@@ -92,6 +94,7 @@ func (c *Config) check(root conf.Place) {
 	settings.Check(root)
 	c.Admin.Check(root.At("admin"))
 	c.Link.Check(root.At("link"), router.UsesLink(settings.Cells))
+	c.checkRedis(root)
 	c.checkCore(root)
 	c.checkSecretsApart(root)
 	c.checkShadow(root)

@@ -12,6 +12,7 @@ import (
 	"tollgate/internal/admin"
 	"tollgate/internal/cluster"
 	"tollgate/internal/controls"
+	"tollgate/internal/redis"
 	"tollgate/internal/statefile"
 )
 
@@ -44,6 +45,7 @@ func RunGateway(ctx context.Context, configPath string, logs io.Writer) error {
 
 func (p *process) gatewaySettings(config *Config) gateway.Settings {
 	s := config.gatewaySettings()
+	s.Redis = p.joinRedis(redis.Gateways)
 	s.Owners, s.ShadowOwners, s.Inherited = &p.cluster.Owners, &p.shadowCells.Owners, p.inherited
 	return s
 }
@@ -58,6 +60,7 @@ func (p *process) openGateway() (err error) {
 	}
 	p.stops = append(p.stops, func(context.Context) error { return p.gateway.Close() })
 	p.background(p.gateway.Channels.Run)
+	p.background(p.gateway.TendFleet)
 	p.followShadow()
 
 	path := filepath.Join(p.config.Gateway.StateDir, "marks.json")

@@ -25,6 +25,7 @@ import (
 	"tollgate/internal/conf"
 	"tollgate/internal/controls"
 	"tollgate/internal/heap"
+	"tollgate/internal/redis"
 )
 
 // A process is one run of Tollgate, with whichever parts its command asks for.
@@ -45,6 +46,7 @@ type process struct {
 	cluster   *cluster.Cluster
 	refreshed func() // Follows each round of asking the cells.
 	board     *controls.Board
+	redis     *redis.Conn // Nil if there is none.
 	joined    bool
 	pool      *channels.Pool // Of the channels that cells call.
 
@@ -167,6 +169,8 @@ func (p *process) newBoard(saved controls.Document, save func(controls.Document)
 	var original controls.Original
 	if len(p.cluster.Cells()) > 0 {
 		original = controls.AtHome(p.cluster)
+	} else if p.redis != nil {
+		original = controls.InRedis(p.redis, saved, time.Now)
 	}
 	p.board = controls.NewBoard(saved, save, original)
 	p.board.Watch(func(d controls.Document) { p.pool.SetDrains(admin.Drains(d)) })

@@ -1,0 +1,158 @@
+package replay
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"tollgate/internal/redis"
+)
+
+const (
+	// clockSlack is how far apart gateways' clocks may be.
+	clockSlack = 5 * time.Second
+	maxBatch   = 1000
+	// maxKept bounds, at about 40 MB, the nonces that wait for Redis to come back. The oldest make way.
+	maxKept = 1 << 18
+)
+
+// A Fleet is the nonces of all gateways, in Redis.
+//
+// Redis can lose them, so the promise rests on a floor here too: a strict claim is refused if it is stamped before
+// the last outage was over. Nonces that the floor does not cover are kept, and told to Redis when it comes back.
+type Fleet struct {
+	conn      *redis.Conn
+	prefix    string
+	restarted bool
+	now       func() time.Time
+
+	mu      sync.Mutex
+	filling *batch
+	kept    []claim
+}
+
+type claim struct {
+	key     string
+	expires time.Time
+	taken   bool // The answer: another had it first.
+}
+
+// A batch is the claims that go to Redis in one write.
+type batch struct {
+	claims []claim
+	err    error
+	done   sync.WaitGroup
+}
+
+// InRedis returns the fleet's nonces. A gateway that has restarted may have outlived an earlier Redis.
+func InRedis(conn *redis.Conn, restarted bool, now func() time.Time) *Fleet {
+	return &Fleet{conn: conn, prefix: conn.Key("nonce:"), restarted: restarted, now: now}
+}
+
+// Claim uses up a merchant's nonce. If Redis cannot say that it is new, a strict claim fails, with redis.ErrDown
+// or ErrForgotten. Any other succeeds: it is for a receiver that acts only once on a request that it gets twice.
+func (f *Fleet) Claim(merchant, nonce []byte, timestamp, now time.Time, window time.Duration, strict bool) error {
+	c := claim{key: f.prefix + string(merchant) + ":" + string(nonce), expires: timestamp.Add(window + clockSlack)}
+	taken, err := f.ask(c)
+	switch {
+	case taken:
+		return ErrReplayed
+	case strict && err != nil:
+		return err
+	case strict && min(timestamp.UnixMilli(), now.UnixMilli()) <= f.Floor().UnixMilli():
+		return ErrForgotten
+	case err != nil || strict && timestamp.Sub(now) > redis.Settle:
+		f.keep(c, now)
+	}
+	return nil
+}
+
+// Floor returns the time after which strict claims must be stamped, and made.
+func (f *Fleet) Floor() time.Time {
+	if born := f.conn.Born(); f.restarted && born.After(f.conn.Doubted()) {
+		return born
+	}
+	return f.conn.Doubted()
+}
+
+// ask adds a claim to a batch. The first in a batch lets the other requests that are ready join it, then sends it.
+func (f *Fleet) ask(c claim) (taken bool, err error) {
+	if !f.conn.Up() {
+		return false, redis.ErrDown
+	}
+	f.mu.Lock()
+	if f.filling == nil || len(f.filling.claims) == maxBatch {
+		f.filling = &batch{claims: make([]claim, 0, 16)}
+		f.filling.done.Add(1)
+	}
+	b, place := f.filling, len(f.filling.claims)
+	b.claims = append(b.claims, c)
+	f.mu.Unlock()
+
+	if place == 0 {
+		runtime.Gosched()
+		f.mu.Lock()
+		if f.filling == b {
+			f.filling = nil
+		}
+		f.mu.Unlock()
+		b.err = f.send(b.claims)
+		b.done.Done()
+	}
+	b.done.Wait()
+	return b.claims[place].taken, b.err
+}
+
+func (f *Fleet) send(claims []claim) error {
+	return f.conn.Use(func(ctx context.Context, client rueidis.Client) (failure error) {
+		sets, now := make(rueidis.Commands, len(claims)), f.now()
+		for i, c := range claims {
+			sets[i] = client.B().Set().Key(c.key).Value("1").Nx().Ex(max(c.expires.Sub(now), time.Second)).Build()
+		}
+		for i, result := range client.DoMulti(ctx, sets...) {
+			if err := result.Error(); rueidis.IsRedisNil(err) {
+				claims[i].taken = true
+			} else if err != nil {
+				failure = err
+			}
+		}
+		return failure
+	})
+}
+
+func (f *Fleet) keep(c claim, now time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for len(f.kept) > 0 && (len(f.kept) == maxKept || f.kept[0].expires.Before(now)) {
+		f.kept = f.kept[1:]
+	}
+	f.kept = append(f.kept, c)
+}
+
+// Run tells Redis the kept nonces after each outage, until ctx ends.
+func (f *Fleet) Run(ctx context.Context) {
+	var mended uint64
+	for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-tick {
+		if outages := f.conn.Outages(); outages != mended && f.conn.Up() && f.refill() == nil {
+			mended = outages
+		}
+	}
+}
+
+func (f *Fleet) refill() error {
+	now := f.now()
+	f.mu.Lock()
+	f.kept = slices.DeleteFunc(f.kept, func(c claim) bool { return c.expires.Before(now) })
+	kept := slices.Clone(f.kept)
+	f.mu.Unlock()
+	for claims := range slices.Chunk(kept, maxBatch) {
+		if err := f.send(claims); err != nil {
+			return err
+		}
+	}
+	return nil
+}
