@@ -35,6 +35,8 @@ func (o *Observation) Verdict() Verdict {
 		return Took
 	case o.Outcome == Declined && !o.Faulty || o.Outcome == Closed:
 		return PayerDeclined
+	case o.Outcome == Refused && o.Received == nil: // By the adapter, for something that the payment lacks.
+		return Excused
 	case o.Outcome == NotSent || o.Outcome == Refused:
 		return TurnedAway
 	default:

@@ -28,9 +28,9 @@ func TestEveryProtocolUnderUp(t *testing.T) {
 		{"alipay", "CNY", 1001, 1001}, {"wechat", "CNY", 1, 1},
 	} {
 		r := order(row.method, "")
-		r.Amount, r.Currency, r.Metadata = row.amount, row.currency, nil
+		r.Amount, r.Currency, r.ReturnURL = row.amount, row.currency, "http://"+at.Admin+"/healthz"
 		p := pay(t, alice, r, client.RequiresAction)
-		contains(t, string(fetch(must(http.NewRequest(http.MethodPost, p.NextAction.URL, nil)), plainHTTP).Body), "<html")
+		equal(t, "the payer's last page", fetch(must(http.NewRequest(http.MethodPost, p.NextAction.URL, nil)), plainHTTP).Status, http.StatusOK)
 		testkit.Eventually(t, "its callback has come through the gateway", func() bool {
 			return strings.Contains(execute(t, 0, dir, nil, self, "admin", "exchanges", p.ID, "--dir", "."), `"source": "callback"`)
 		})

@@ -62,6 +62,7 @@ channels:
   - {name: sim-a, methods: [card], currencies: [USD, EUR], fee: {rate: 2%}, generic: {url: "http://$simulator/sim-a", secret: sim-$stem}}
   - {name: sim-b, methods: [card], currencies: [USD], fee: {rate: 3%}, generic: {url: "http://$simulator/sim-b", secret: sim-$stem}}
   - {name: sim-q, methods: [quick], currencies: [USD], timeouts: {pay: {total: 1s}, query: {total: 2s}}, generic: {url: "http://$simulator/sim-q", secret: sim-$stem}}
+routing: {splits: [{channel: sim-a, share: 100%}]} # Or a probe would now and then change a fee.
 simulator: {listen: "$simulator", secret: sim-$stem}
 drain: {delay: 0s}
 cells:
