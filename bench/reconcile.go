@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -57,7 +58,7 @@ type Reconcile struct {
 	results Results
 }
 
-// Run runs the benchmark. It needs duckdb, 3 GB of temporary space, and nothing else running.
+// Run runs the benchmark. It needs duckdb, 4 GB of temporary space, and nothing else running.
 func (r *Reconcile) Run(ctx context.Context) (_ Results, err error) {
 	var names []string
 	for _, s := range shapes {
@@ -86,33 +87,37 @@ func (r *Reconcile) Run(ctx context.Context) (_ Results, err error) {
 // A contender is a command that prints differences as CSV, with the class second, and what its runs took.
 type contender struct {
 	name               string
+	rows               int
 	command, finds     []string
 	seconds, megabytes []float64
 	written            float64 // MB, to any file.
 }
 
-func (r *Reconcile) ours() *contender {
-	return &contender{name: "ours", finds: plantedClasses, command: []string{r.Program, "reconcile", "--ours", "ours.csv", "--theirs", "theirs.csv", "--csv"}}
+func (r *Reconcile) ours(name string, rows int) *contender {
+	command := []string{r.Program, "reconcile", "--ours", "ours.csv", "--theirs", "theirs.csv", "--csv"}
+	return &contender{name: name, rows: rows, finds: plantedClasses, command: command}
 }
 
 func duckDB(name, query string, finds []string) *contender {
-	return &contender{name: name, finds: finds, command: []string{"duckdb", "-no-init", "-csv", "-c", duckSetup + query}}
+	return &contender{name: name, rows: reconcileRows, finds: finds, command: []string{"duckdb", "-no-init", "-csv", "-c", duckSetup + query}}
 }
 
 // compare holds us to the query that finds the same differences, and to a cheaper one that misses duplicates.
 // The third query, which reads two columns of the eight, is for scale.
 func (r *Reconcile) compare(ctx context.Context, s shape) error {
 	const fraction = 5
-	ours, small := r.ours(), r.ours()
-	all := []*contender{
-		ours,
-		duckDB("DuckDB", duckEverything, plantedClasses),
-		duckDB("DuckDB without duplicates", duckNoDuplicates, plantedClasses[:len(plantedClasses)-1]),
-		duckDB("DuckDB on amounts alone", duckAmountsOnly, plantedClasses[:3]),
-	}
+	var (
+		ours, small = r.ours("ours", reconcileRows), r.ours("ours on a fifth", reconcileRows/fraction)
+		whole       = duckDB("DuckDB", duckEverything, plantedClasses)
+		cheaper     = duckDB("DuckDB without duplicates", duckNoDuplicates, plantedClasses[:len(plantedClasses)-1])
+		least       = duckDB("DuckDB on amounts alone", duckAmountsOnly, plantedClasses[:3])
+	)
+	// Neither of ours follows the other: in a virtual machine, it would gain from the pages that the other has just freed.
+	all := []*contender{ours, whole, small, cheaper, least}
 	err := inTurn(
-		func() error { return r.race(ctx, s, reconcileRows/fraction, small) },
-		func() error { return r.race(ctx, s, reconcileRows, all...) },
+		func() error { return r.write(s, small.rows) },
+		func() error { return r.write(s, ours.rows) },
+		func() error { return r.race(ctx, s, all) },
 	)
 	if err != nil {
 		return err
@@ -121,31 +126,37 @@ func (r *Reconcile) compare(ctx context.Context, s shape) error {
 		r.results.report(s.name+": seconds, "+c.name, median(c.seconds))
 		r.results.report(s.name+": peak resident MB, "+c.name, median(c.megabytes))
 	}
-	for _, duck := range all[1:3] {
+	for _, duck := range []*contender{whole, cheaper} {
 		r.results.atLeast(s.name+": time, "+duck.name+" / ours", medianRatio(duck.seconds, ours.seconds), 1)
 		r.results.atLeast(s.name+": memory, "+duck.name+" / ours", medianRatio(duck.megabytes, ours.megabytes), 2)
 	}
 	r.results.report(s.name+": MB that ours wrote to temporary files", ours.written)
-	r.results.under(s.name+": time for each row, 5 million / 1 million", median(ours.seconds)/median(small.seconds)/fraction, 1.25)
+	r.results.under(s.name+": time for each row, 5 million / 1 million", medianRatio(ours.seconds, small.seconds)/fraction, 1.25)
 	return nil
 }
 
-// race writes the files and runs the contenders in turn, several times. Each run must find just what was planted.
-func (r *Reconcile) race(ctx context.Context, s shape, rows int, contenders ...*contender) error {
+func (r *Reconcile) dirOf(rows int) string { return filepath.Join(r.dir, strconv.Itoa(rows)) }
+
+func (r *Reconcile) write(s shape, rows int) error {
 	fmt.Fprintf(r.Progress, "%-6s writing %d rows a side\n", s.name, rows)
-	written := make(chan error)
-	go func() { written <- s.write(filepath.Join(r.dir, "ours.csv"), rows, false) }()
-	if err := cmp.Or(s.write(filepath.Join(r.dir, "theirs.csv"), rows, true), <-written); err != nil {
+	dir, written := r.dirOf(rows), make(chan error)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
+	go func() { written <- s.write(filepath.Join(dir, "ours.csv"), rows, false) }()
+	return cmp.Or(s.write(filepath.Join(dir, "theirs.csv"), rows, true), <-written)
+}
+
+// race runs the contenders in turn, several times. Each run must find just what was planted.
+func (r *Reconcile) race(ctx context.Context, s shape, contenders []*contender) error {
 	const rounds = 3
 	for round := range rounds {
 		for _, c := range contenders {
 			planted := map[string]int{}
 			for _, class := range c.finds {
-				planted[class] = rows / plantEvery
+				planted[class] = c.rows / plantEvery
 			}
-			found, err := c.run(ctx, r.dir)
+			found, err := c.run(ctx, r.dirOf(c.rows))
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
