@@ -27,8 +27,25 @@ func (o *Owners) Of(partition int) string {
 	return ""
 }
 
-// Set replaces a partition's owner.
-func (o *Owners) Set(partition int, claim Claim) { o[partition].Store(&claim) }
+// Claims returns all that is known.
+func (o *Owners) Claims() (claims [Home + 1]Claim) {
+	for partition := range o {
+		if claim := o[partition].Load(); claim != nil {
+			claims[partition] = *claim
+		}
+	}
+	return claims
+}
+
+// Learn takes a claim that is later than the one known, or that replaces one which has been found wrong.
+func (o *Owners) Learn(partition int, claim, wrong Claim) {
+	for {
+		known := o[partition].Load()
+		if known != nil && claim.Epoch <= known.Epoch && *known != wrong || o[partition].CompareAndSwap(known, &claim) {
+			return
+		}
+	}
+}
 
 // A Referral is a cell's refusal of a partition, with what it knows of the owner. The call has done nothing.
 type Referral struct {
@@ -72,9 +89,7 @@ func ReadReferral(reply *link.Reply) *Referral {
 
 // Follow learns from a cell's referral. It reports whether to try the partition's owner, and first waits if it is moving.
 func (o *Owners) Follow(r *Referral, from string, began time.Time) bool {
-	if known := o[r.Partition].Load(); r.Cell != "" && (known == nil || r.Epoch > known.Epoch) {
-		o.Set(r.Partition, r.Claim)
-	}
+	o.Learn(r.Partition, r.Claim, Claim{})
 	waited := time.Since(began)
 	if owner := o.Of(r.Partition); waited > Patience || owner == "" || owner == from {
 		if waited > Patience || !r.Moving {

@@ -70,6 +70,9 @@ func (c *Cluster) Close() { c.Apply(nil, "") }
 // Cells returns the cells, in the config's order.
 func (c *Cluster) Cells() []router.CellConfig { return c.members.Load().cells }
 
+// Has reports whether a cell is in the config.
+func (c *Cluster) Has(cell string) bool { return c.members.Load().clients[cell] != nil }
+
 // Owner returns a partition's owner as far as is known, or else the cell that the ring proposes.
 func (c *Cluster) Owner(partition int) string {
 	m := c.members.Load()
@@ -81,7 +84,8 @@ func (c *Cluster) Owner(partition int) string {
 
 // Command sends a command once, to the first of a cell's instances that can be reached.
 func (c *Cluster) Command(cell string, request link.Request, timeout time.Duration) (link.Reply, error) {
-	clients := c.members.Load().clients[cell]
+	m := c.members.Load()
+	clients := m.clients[cell]
 	if clients == nil {
 		return link.Reply{}, problem.NotFound.New("the config has no Tollgate cell named %.64q", cell)
 	}
@@ -93,6 +97,9 @@ func (c *Cluster) Command(cell string, request link.Request, timeout time.Durati
 		} else if !errors.Is(err, link.ErrNotSent) {
 			return link.Reply{}, fmt.Errorf("%w: %w", problem.OutcomeUnknown.New("the cell %s did not answer, and may have acted", cell), err)
 		}
+	}
+	if c.members.Load() != m { // A reload has closed those connections.
+		return c.Command(cell, request, timeout)
 	}
 	return link.Reply{}, fmt.Errorf("%w: %w", problem.Unavailable.New("the cell %s cannot be reached; is it running?", cell), err)
 }

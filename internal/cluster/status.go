@@ -23,15 +23,28 @@ type Status struct {
 	Partitions []*Partition `json:"partitions"` // All but those that it knows nothing of.
 }
 
-// A Mark is how far a database has got. Within one life it only rises, so whoever has seen a higher one knows
-// that the database has gone back in time.
+// A Mark is how far a database has got. It only rises, so whoever has seen a higher one knows that the database
+// has gone back in time.
 type Mark struct {
-	Life     string `json:"life"`
-	Progress int64  `json:"progress"`
+	Life     string `json:"life"`     // Each sorts after the one before.
+	Progress int64  `json:"progress"` // Within that life.
+}
+
+// After reports whether m is the higher.
+func (m Mark) After(other Mark) bool {
+	return m.Life > other.Life || m.Life == other.Life && m.Progress > other.Progress
+}
+
+// Row returns the cell's row for a partition, which is blank if it has given none.
+func (s Status) Row(number int) Partition {
+	if i, found := slices.BinarySearchFunc(s.Partitions, number, func(p *Partition, n int) int { return p.Number - n }); found {
+		return *s.Partitions[i]
+	}
+	return Partition{Number: number}
 }
 
 // Owned returns the partitions that the cell claims.
-func (s *Status) Owned() []*Partition {
+func (s Status) Owned() []*Partition {
 	return slices.DeleteFunc(slices.Clone(s.Partitions), func(p *Partition) bool { return p.Owner != s.Cell })
 }
 
@@ -49,7 +62,7 @@ func (c *Cluster) Watch(ctx context.Context, then func()) {
 
 // Refresh asks every cell, and gives each partition to the highest claim. A silent cell's last word stands.
 func (c *Cluster) Refresh() []Answer[Status] {
-	marks := c.Marks()
+	marks, before := c.Marks(), c.Owners.Claims()
 	answers := each(c, func(cell string) (Status, error) { return StatusOp.Ask(c, cell, marks[cell]) })
 
 	c.mu.Lock()
@@ -62,7 +75,12 @@ func (c *Cluster) Refresh() []Answer[Status] {
 	}
 	c.statuses = statuses
 	for partition, claim := range Claims(slices.Collect(maps.Values(statuses))) {
-		c.Owners.Set(partition, claim)
+		// What a referral has taught meanwhile is newer than these answers. And a rival of the same epoch gets no users.
+		wrong := before[partition]
+		if row := statuses[wrong.Cell].Row(partition); row.Owner == wrong.Cell && row.Epoch == wrong.Epoch {
+			wrong = router.Claim{}
+		}
+		c.Owners.Learn(partition, claim, wrong)
 	}
 	return answers
 }

@@ -44,7 +44,7 @@ type Client struct {
 // A lane holds one connection at a time.
 type lane struct {
 	session atomic.Pointer[session]
-	hung    atomic.Bool // The last dial timed out, and another is under way.
+	hung    atomic.Bool // The last connection or dial timed out, and another dial is under way.
 
 	dialing  chan struct{} // Held while connecting; guards the fields below.
 	dialedAt time.Time
@@ -122,20 +122,24 @@ func (c *Client) reconnect(l *lane, spent *session) (*session, error) {
 	l.dialedAt = time.Now()
 	s, err := c.connect(l)
 	if l.dialErr = err; timedOut(err) {
-		l.hung.Store(true)
-		go c.outwait(l)
+		c.outwait(l)
 	}
 	return s, err
 }
 
 // outwait dials until an instance is no longer hung, so that no caller has to wait to find that it still is.
 func (c *Client) outwait(l *lane) {
-	defer l.hung.Store(false)
-	for !c.closed.Load() {
-		if _, err := c.connect(l); !timedOut(err) {
-			return
-		}
+	if l.hung.Swap(true) {
+		return
 	}
+	go func() {
+		defer l.hung.Store(false)
+		for !c.closed.Load() {
+			if _, err := c.connect(l); !timedOut(err) {
+				return
+			}
+		}
+	}()
 }
 
 func timedOut(err error) bool {
@@ -148,8 +152,10 @@ func (c *Client) connect(l *lane) (*session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	s := newSession(conn)
-	l.session.Store(s)
+	s := newSession(conn, func() { c.outwait(l) })
+	if old := l.session.Swap(s); old != nil {
+		old.retire()
+	}
 	if c.closed.Load() {
 		s.retire()
 	}

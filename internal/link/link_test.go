@@ -196,7 +196,7 @@ func TestBrokenServerIsAnUnknownOutcome(t *testing.T) {
 				near, far := net.Pipe()
 				go func() { _, _ = io.Copy(io.Discard, far) }()
 				call := &Call{deadline: time.Now().Add(time.Hour), done: make(chan error, 1)}
-				check(t, newSession(near).start(kindRequest, call))
+				check(t, newSession(near, func() {}).start(kindRequest, call))
 				_, _ = far.Write(sent)
 				if err := <-call.done; err == nil || errors.Is(err, ErrNotSent) || errors.Is(err, ErrTimeout) {
 					t.Errorf("got %v, want a lost link", err)

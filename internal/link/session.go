@@ -20,9 +20,16 @@ type session struct {
 	stalled  bool
 }
 
-func newSession(conn net.Conn) *session {
+// newSession calls silent if it gives up on a peer that has stopped answering.
+func newSession(conn net.Conn, silent func()) *session {
 	s := &session{wire: newWire(conn), waiting: map[uint32]*Call{}}
-	go func() { s.close(s.readReplies()) }()
+	go func() {
+		err := s.readReplies()
+		if timedOut(err) {
+			silent()
+		}
+		s.close(err)
+	}()
 	go s.sweep()
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"tollgate/internal/clock"
@@ -36,6 +37,9 @@ type Mover struct {
 
 	running context.Context // Ends when the instance stops.
 	stop    context.CancelFunc
+
+	looking sync.Mutex
+	mark    cluster.Mark // The database's, when this instance last looked.
 }
 
 // New returns a mover. Its background work begins with Run.
@@ -66,15 +70,6 @@ func (m *Mover) Endpoints() []cluster.Endpoint {
 		beginOp.Endpoint(m.begin), renewOp.Endpoint(m.renew), pageOp.Endpoint(m.page), checksumsOp.Endpoint(m.checksums),
 		changesOp.Endpoint(m.changes), handOverOp.Endpoint(m.handOver), callOffOp.Endpoint(m.callOff),
 	}
-}
-
-// confirm needs every cell's word, since a silent one may have taken over partitions since the backup was made.
-func (m *Mover) confirm(operator string) error {
-	statuses, err := m.cells.Statuses()
-	if err != nil {
-		return problem.Unavailable.New("every cell must answer before one is confirmed: %v", err)
-	}
-	return m.books.Confirm(cluster.Claims(statuses), operator, m.now())
 }
 
 // A ticket names one move and its partitions.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -85,7 +84,7 @@ func (p *pull) run(ctx context.Context) error {
 	}
 	Reached("target checked")
 	for _, partition := range p.Partitions {
-		if err := errors.Join(ctx.Err(), p.switchOver(ctx, partition)); err != nil {
+		if err := p.switchOver(ctx, partition); err != nil {
 			return err
 		}
 		time.Sleep(betweenSwitches)
@@ -142,7 +141,7 @@ func (p *pull) switchOver(ctx context.Context, partition int) error {
 	for round, took := 0, time.Hour; round < mostRounds && took > near; round++ {
 		began := time.Now()
 		if _, err := p.catchUp(partition, math.MaxInt64, false); err != nil || ctx.Err() != nil {
-			return err
+			return errors.Join(err, ctx.Err())
 		}
 		took = time.Since(began)
 	}
@@ -169,7 +168,7 @@ func (p *pull) switchOver(ctx context.Context, partition int) error {
 		return err
 	}
 	Reached("target heard the handover")
-	if err := p.conclude(ticket{p.Move, []int{partition}}, []*store.Partition{left}); err != nil {
+	if err := p.conclude(ticket{p.Move, []int{partition}}, map[int]store.Partition{partition: left}); err != nil {
 		return err
 	}
 	pauses.UpdateDuration(fenced)
@@ -180,7 +179,7 @@ func (p *pull) switchOver(ctx context.Context, partition int) error {
 
 // settle ends a move that has failed or died, as the source's rows say it must end.
 func (m *Mover) settle(source string, t ticket) error {
-	left, err := callOffOp.Ask(m.cells, source, t)
+	theirs, err := callOffOp.Ask(m.cells, source, t)
 	if err != nil {
 		// A copy that was not whole cannot have been handed over, whatever the source would say.
 		return errors.Join(err, m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
@@ -190,15 +189,15 @@ func (m *Mover) settle(source string, t ticket) error {
 			return nil
 		}))
 	}
-	return m.conclude(t, left)
+	return m.conclude(t, theirs)
 }
 
-// conclude takes up the ticket's partitions that have been handed over, and discards the rest.
-func (m *Mover) conclude(t ticket, left []*store.Partition) error {
+// conclude takes up the ticket's partitions that the source's rows say are this cell's, and discards the rest.
+// It goes by owner and not by move, since a target that is back from a backup asks when the source has cleaned up.
+func (m *Mover) conclude(t ticket, theirs map[int]store.Partition) error {
 	return m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
-		i := slices.IndexFunc(left, func(theirs *store.Partition) bool { return theirs.Number == p.Number })
-		if i >= 0 && t.at(p, cluster.Ready) {
-			p.Owner, p.Epoch, p.Stage, p.Move = m.books.Cell(), left[i].Epoch, cluster.Settled, nil
+		if left := theirs[p.Number]; left.Owner == m.books.Cell() && t.at(p, cluster.Ready) {
+			p.Owner, p.Epoch, p.Stage, p.Move = left.Owner, left.Epoch, cluster.Settled, nil
 		} else if t.at(p, cluster.Arriving, cluster.Ready) {
 			p.Stage, p.Move = cluster.Litter, nil
 		}

@@ -17,8 +17,8 @@ var (
 	pageOp      = cluster.Op[pageRequest, page]{Name: "move/page", Timeout: longestScan}
 	checksumsOp = cluster.Op[ticket, map[int]checksum]{Name: "move/checksums", Timeout: longestScan}
 	changesOp   = cluster.Op[changesRequest, changes]{Name: "move/changes"}
-	handOverOp  = cluster.Op[handover, *store.Partition]{Name: "move/hand-over"}
-	callOffOp   = cluster.Op[ticket, []*store.Partition]{Name: "move/call-off", Timeout: 5 * time.Second}
+	handOverOp  = cluster.Op[handover, store.Partition]{Name: "move/hand-over"}
+	callOffOp   = cluster.Op[ticket, map[int]store.Partition]{Name: "move/call-off", Timeout: 5 * time.Second}
 )
 
 type beginning struct {
@@ -30,6 +30,9 @@ type beginning struct {
 func (m *Mover) begin(b beginning) (cluster.None, error) {
 	if b.Layout != store.Layout() {
 		return cluster.None{}, problem.InvalidState.New("the two cells run versions of Tollgate whose tables differ; upgrade both first")
+	}
+	if !m.cells.Has(b.To) { // It could hand nothing on to the new owner.
+		return cluster.None{}, problem.InvalidState.New("the config of %s does not list %s; give every gateway and cell the new config first", m.books.Cell(), b.To)
 	}
 	defer Reached("source began")
 	return cluster.None{}, m.books.Alter(b.Ticket.Partitions, func(_ *store.Tx, p *store.Partition) error {
@@ -129,7 +132,7 @@ type handover struct {
 }
 
 // handOver is the commit point.
-func (m *Mover) handOver(h handover) (after *store.Partition, err error) {
+func (m *Mover) handOver(h handover) (after store.Partition, err error) {
 	defer Reached("source handed over")
 	err = m.books.Alter([]int{h.Partition}, func(_ *store.Tx, p *store.Partition) error {
 		if err := (ticket{Move: h.Move}).expect(p, cluster.Fenced); err != nil {
@@ -139,16 +142,16 @@ func (m *Mover) handOver(h handover) (after *store.Partition, err error) {
 			return problem.InvalidState.New("the target has %d changes of partition %d, out of %d", h.Changes, p.Number, p.Move.Changes)
 		}
 		p.Owner, p.Epoch, p.Stage = p.Move.Peer, p.Epoch+1, cluster.Left
-		after = new(*p)
+		after = *p
 		return nil
 	})
 	return after, err
 }
 
-// callOff makes sure that a move hands over no more partitions, and returns those that it has.
-func (m *Mover) callOff(t ticket) (left []*store.Partition, err error) {
-	rows := map[int]store.Partition{} // The command may run again.
-	err = m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
+// callOff makes sure that a move hands over no more partitions, and returns their rows.
+func (m *Mover) callOff(t ticket) (map[int]store.Partition, error) {
+	rows := map[int]store.Partition{}
+	return rows, m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
 		if p.Doubt == cluster.Restored || p.Epoch == 0 { // Restored or wiped, it may have handed over, and forgotten.
 			return problem.Unavailable.New("the books of %s are in doubt", m.books.Cell())
 		}
@@ -158,10 +161,4 @@ func (m *Mover) callOff(t ticket) (left []*store.Partition, err error) {
 		rows[p.Number] = *p
 		return nil
 	})
-	for _, p := range rows {
-		if t.at(&p, cluster.Left) {
-			left = append(left, &p)
-		}
-	}
-	return left, err
 }

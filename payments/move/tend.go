@@ -33,22 +33,26 @@ func (m *Mover) Run(ctx context.Context) {
 		})
 	}
 	jobs.Wait()
+	_, _ = m.look() // For the next start.
 }
 
 // Tend ends the moves whose leases have run out, and holds this cell's claims against the others' last word.
 func (m *Mover) Tend(context.Context) error {
-	partitions, err := m.books.Partitions()
+	others := newRivalry(m.books.Cell(), m.cells.LastStatuses()) // First, so that none of it is newer than the rows.
+	status, err := m.look()
 	if err != nil {
 		return err
 	}
+	partitions := status.Partitions
 	m.count(partitions)
-	others := rivalry{cell: m.books.Cell(), statuses: m.cells.LastStatuses()}
-	others.claims = cluster.Claims(slices.Collect(maps.Values(others.statuses)))
+	if slices.ContainsFunc(partitions, others.overtakes) {
+		return m.books.Fence("it owns a partition that it has handed over")
+	}
 
 	var changing []int
 	died := map[cluster.Move][]int{}
 	for _, p := range partitions {
-		if after := m.next(*p, &others); after != *p {
+		if after := m.next(*p, others); after != *p {
 			changing = append(changing, p.Number)
 			if after.Doubt != p.Doubt || after.Stage == cluster.Superseded {
 				m.log.Error("this cell has stopped serving a partition that another claims; see tollgate cells status", "partition", p.Number)
@@ -60,7 +64,7 @@ func (m *Mover) Tend(context.Context) error {
 	}
 	if changing != nil {
 		err = m.books.Alter(changing, func(_ *store.Tx, p *store.Partition) error {
-			*p = m.next(*p, &others)
+			*p = m.next(*p, others)
 			return nil
 		})
 	}
@@ -76,46 +80,19 @@ func (m *Mover) NobodyOwnsAnything(partitions []*store.Partition) bool {
 	return cluster.Claims(statuses) == [router.Home + 1]router.Claim{}
 }
 
-// A rivalry is what the cells last said that they own.
-type rivalry struct {
-	cell     string
-	statuses map[string]cluster.Status
-	claims   [router.Home + 1]router.Claim
-}
-
-// row returns a cell's row for a partition, which is blank if it has given none.
-func (r *rivalry) row(cell string, number int) store.Partition {
-	rows := r.statuses[cell].Partitions
-	if i, found := slices.BinarySearchFunc(rows, number, func(p *store.Partition, n int) int { return p.Number - n }); found {
-		return *rows[i]
-	}
-	return store.Partition{}
-}
-
-func (r *rivalry) disputes(p *store.Partition) bool {
-	for cell := range r.statuses {
-		if theirs := r.row(cell, p.Number); cell != r.cell && theirs.Owner == cell && theirs.Epoch == p.Epoch {
-			return true
-		}
-	}
-	return false
-}
-
 // next returns what a partition's row should become without anyone's asking.
 func (m *Mover) next(p store.Partition, others *rivalry) store.Partition {
 	ours, claim := p.Owner == others.cell, others.claims[p.Number]
 	switch {
 	case p.Doubt == cluster.Restored: // Nothing in it can be believed yet.
-	case ours && claim.Epoch > p.Epoch && claim.Cell != others.cell:
+	case p.Doubt == cluster.Disputed && claim.Epoch > p.Epoch && claim.Cell != others.cell:
 		p.Owner, p.Epoch, p.Doubt, p.Stage, p.Move = claim.Cell, claim.Epoch, "", cluster.Superseded, nil
-	case ours && claim.Epoch > p.Epoch: // It has been away and come back since these rows were written.
-		p.Doubt = cluster.Restored
 	case ours && p.Doubt == "" && others.disputes(&p):
 		p.Doubt = cluster.Disputed
 	case (p.Stage == cluster.Leaving || p.Stage == cluster.Fenced) && p.Move.Until < m.now():
 		p.Stage, p.Move = cluster.Settled, nil
 	case p.Stage == cluster.Left:
-		if theirs := others.row(p.Move.Peer, p.Number); theirs.Epoch >= p.Epoch && theirs.Doubt == "" {
+		if theirs := others.statuses[p.Move.Peer].Row(p.Number); theirs.Epoch >= p.Epoch && theirs.Doubt == "" {
 			p.Stage, p.Move = cluster.Litter, nil
 		}
 	}

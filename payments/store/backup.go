@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -54,7 +53,7 @@ func fenceFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, "UPDATE partitions SET doubt = $1 WHERE partition < $2; UPDATE cell SET life = $3", string(cluster.Restored), Local, rand.Text())
+	_, err = db.ExecContext(ctx, "UPDATE partitions SET doubt = $1 WHERE partition < $2", string(cluster.Restored), Local)
 	return errors.Join(err, db.Close())
 }
 

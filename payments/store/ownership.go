@@ -3,10 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
@@ -76,9 +76,13 @@ func Read[T any](s *Store, partition int, read func() (T, error)) (result T, err
 		if s.remember(after); !after.ReadableBy(s.cell) {
 			return *new(T), refuse(after, s.cell)
 		}
-		if after.Epoch == before {
-			return result, cmp.Or(s.vouch(replicated), err)
+		if after.Epoch != before {
+			continue
 		}
+		if failure := s.vouch(replicated); failure != nil {
+			return *new(T), failure
+		}
+		return result, err
 	}
 }
 
@@ -133,10 +137,10 @@ func (s *Store) Status(seen cluster.Mark) (status cluster.Status, err error) {
 		}
 		return books.each(func(values []any) error { return decode(&status.Mark.Life, values[0]) }, "SELECT life FROM cell")
 	})
-	if err != nil || seen.Life != status.Mark.Life || seen.Progress <= status.Mark.Progress {
+	if err != nil || !seen.After(status.Mark) || status.Mark.Progress == 0 { // An empty one serves nobody as it is.
 		return status, err
 	}
-	if err := s.Do(s.fence("another process has seen it further on")); err != nil {
+	if err := s.Fence("it has been seen further on"); err != nil {
 		return status, err
 	}
 	return s.Status(cluster.Mark{})
@@ -149,15 +153,22 @@ var everyPartition = func() (all []int) {
 	return all
 }()
 
-// fence returns the command that stops a cell whose database has gone back in time. It begins a new life,
-// so that what others have seen of the old one no longer counts.
+// newLife makes all that has been seen of the database so far a lower mark, even if the clock has gone back.
+const newLife = "UPDATE cell SET life = CASE WHEN life < $1 THEN $1 ELSE life || '+' END"
+
+// nextLife sorts by time, and after the random name that a database is made with.
+func nextLife() string { return fmt.Sprintf("~%015d", time.Now().UnixMilli()) }
+
+// Fence stops a cell whose database has gone back in time, until an operator confirms it.
+func (s *Store) Fence(evidence string) error { return s.Do(s.fence(evidence)) }
+
 func (s *Store) fence(evidence string) *Command {
 	s.log.Error("the database has been restored or has lost commits, so the cell is fenced; check it, then run: tollgate cells confirm "+s.cell, "evidence", evidence)
 	return &Command{Beside: everyPartition, fencing: true, Apply: func(tx *Tx) error {
 		for _, number := range everyPartition {
 			tx.Partition(number).Doubt = cluster.Restored
 		}
-		tx.exec("UPDATE cell SET life = $1, storage = $2", rand.Text(), s.storage)
+		tx.exec(newLife+", storage = $2", nextLife(), s.storage)
 		return nil
 	}}
 }
@@ -169,10 +180,18 @@ func (s *Store) Alter(partitions []int, change func(*Tx, *Partition) error) erro
 	}
 	// With Local, so that pruning can tell that no move has begun.
 	return s.Do(&Command{Partitions: []int{Local}, Beside: partitions, Apply: func(tx *Tx) error {
+		afresh := false
 		for _, number := range partitions {
-			if err := change(tx, tx.Partition(number)); err != nil {
+			p := tx.Partition(number)
+			was := *p
+			if err := change(tx, p); err != nil {
 				return err
 			}
+			// Books that arrive may be shorter than some that were given up, and an empty database may follow a wiped one.
+			afresh = afresh || p.Seq < was.Seq || was.Epoch == 0 && p.Epoch > 0
+		}
+		if afresh {
+			tx.exec(newLife, nextLife())
 		}
 		return nil
 	}})
@@ -195,27 +214,34 @@ func (s *Store) Claim(partitions []int) error {
 func (s *Store) Confirm(known [router.Home + 1]router.Claim, operator string, now clock.Time) error {
 	return s.Do(&Command{Beside: everyPartition, Apply: func(tx *Tx) error {
 		noted := false
+		uphold := func(p *Partition, rival router.Claim) {
+			if p.Epoch, p.Stage, p.Move = max(p.Epoch, rival.Epoch)+1, cluster.Settled, nil; p.Doubt == cluster.Restored {
+				p.RestoredAt = now
+			}
+			if !noted {
+				tx.Append(&Record{Partition: p.Number, At: now, Type: ActionPrefix + "confirm_books", Operator: operator, Object: `{"cell":"` + s.cell + `"}`})
+			}
+			noted = true
+		}
 		for _, number := range everyPartition {
 			p, rival := tx.Partition(number), known[number]
 			switch {
 			case p.Stage == cluster.Superseded:
 				p.Stage = cluster.Litter
+			case p.Stage == cluster.Left && rival == router.Claim{Cell: s.cell, Epoch: p.Epoch}: // Its target has lost it.
+				p.Owner, p.Doubt = s.cell, cluster.Restored
+				uphold(p, rival)
 			case p.Doubt == "":
 			case p.Owner == s.cell && rival.Cell != s.cell && rival.Epoch > p.Epoch:
 				p.Owner, p.Epoch, p.Stage, p.Move = rival.Cell, rival.Epoch, cluster.Litter, nil
 			case p.Owner == s.cell:
-				if p.Epoch, p.Stage, p.Move = max(p.Epoch, rival.Epoch)+1, cluster.Settled, nil; p.Doubt == cluster.Restored {
-					p.RestoredAt = now
-				}
-				if !noted {
-					tx.Append(&Record{Partition: number, At: now, Type: ActionPrefix + "confirm_books", Operator: operator, Object: `{"cell":"` + s.cell + `"}`})
-				}
-				noted = true
+				uphold(p, rival)
 			case p.Stage == cluster.Ready: // It may have been served since. Its doubt is for when it is taken up.
 				continue
 			}
 			p.Doubt = ""
 		}
+		tx.exec(newLife, nextLife())
 		return nil
 	}})
 }

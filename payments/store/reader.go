@@ -21,6 +21,7 @@ const (
 // A Reader answers questions about one cell's books.
 type Reader struct {
 	cell       string
+	file       string
 	db         *sql.DB
 	standbys   string // SQL for the names of those that a commit waits for.
 	snapshot   *sql.Tx
@@ -34,9 +35,9 @@ func OpenReader(ctx context.Context, address, cell string) (*Reader, error) {
 		db.SetMaxOpenConns(readConnections)
 		db.SetMaxIdleConns(readConnections)
 		if err = identify(ctx, db, cell); err == nil {
-			r := &Reader{cell: cell, db: db, standbys: "''"}
+			r := &Reader{cell: cell, file: address, db: db, standbys: "''"}
 			if IsPostgres(address) {
-				r.standbys = "current_setting('synchronous_standby_names')"
+				r.file, r.standbys = "", "current_setting('synchronous_standby_names')"
 			}
 			return r, nil
 		}
@@ -64,6 +65,9 @@ func (r *Reader) Close() error { return r.db.Close() }
 
 // Cell returns the name of the cell whose books these are.
 func (r *Reader) Cell() string { return r.cell }
+
+// File returns the path of an SQLite database, or "" on PostgreSQL.
+func (r *Reader) File() string { return r.file }
 
 // Snapshot calls read with a reader that sees the books as of one moment, and allows one query at a time.
 func (r *Reader) Snapshot(ctx context.Context, read func(*Reader) error) error {
