@@ -11,6 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"tollgate/bench"
 	"tollgate/internal/cluster"
 	"tollgate/router"
 )
@@ -73,6 +74,12 @@ func (c *cellsCommand) Run(ctx context.Context, parsed *kong.Context) error {
 	}
 	_, err = fmt.Fprintln(os.Stderr, trouble)
 	return err
+}
+
+type benchCellsCommand struct{ comparison }
+
+func (c *benchCellsCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Cells{Options: options}).Run(ctx) })
 }
 
 type plan []cluster.Step

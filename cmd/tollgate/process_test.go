@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/testkit"
+	moves "tollgate/payments/move"
 )
 
 // The test binary runs itself as tollgate, so that -race covers the processes.
@@ -32,9 +33,25 @@ func TestMain(m *testing.M) {
 			_, _ = io.Copy(io.Discard, os.Stdin)
 			os.Exit(1)
 		}()
+		moves.Reached = springTrap
 		main()
 	default:
 		main()
+	}
+}
+
+// trapFile, in a server's folder, names a step of a move and the process to be killed when it is reached.
+const trapFile, trapFormat = "trap", "%q %d"
+
+func springTrap(reached string) {
+	var step string
+	var victim int
+	text, _ := os.ReadFile(trapFile) // There is seldom one.
+	if _, err := fmt.Sscanf(string(text), trapFormat, &step, &victim); err == nil && step == reached && os.Remove(trapFile) == nil {
+		_ = syscall.Kill(victim, syscall.SIGKILL)
+		for victim != os.Getpid() && syscall.Kill(victim, 0) == nil {
+			time.Sleep(time.Millisecond)
+		}
 	}
 }
 
