@@ -19,6 +19,7 @@ var fleetScenarios = []struct {
 	// Rollouts and health.
 
 	// Overload and upgrades.
+	{"upgrade", (*Fleet).upgrades},
 }
 
 // Run runs the benchmark. It needs Linux, two cores, and nothing else running.

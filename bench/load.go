@@ -2,21 +2,18 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	hdr "github.com/HdrHistogram/hdrhistogram-go"
-
+	"tollgate/internal/money"
 	"tollgate/internal/sign"
 	"tollgate/router"
 )
@@ -40,57 +37,47 @@ type Load struct {
 	Timeout      time.Duration
 	MaxErrorRate float64
 	Progress     io.Writer // Gets a line each second, if not nil.
+
+	Shadow bool   // The key is a shadow one, so every request is marked.
+	Ramp   Ramp   // In place of Rate and Duration.
+	Mix    Mix    // With one, amounts vary around Amount, and Expect is not looked for.
+	Seed   uint64 // Of the mix.
 }
 
 // A User is named by a token or, if that is empty, by X-User.
 type User struct{ Name, Token string }
 
-// A Report is the result of a Load. Latencies are in milliseconds, failed requests included.
-type Report struct {
-	Requests  int64            `json:"requests"`
-	Failed    int64            `json:"failed"`
-	Failures  map[string]int64 `json:"failures"`
-	Seconds   float64          `json:"seconds"`
-	PerSecond float64          `json:"per_second"` // Of those that succeeded.
-	P50       float64          `json:"p50_ms"`
-	P90       float64          `json:"p90_ms"`
-	P99       float64          `json:"p99_ms"`
-	P999      float64          `json:"p999_ms"`
-	Max       float64          `json:"max_ms"`
-}
-
 // ErrTooManyFailures ends a run that passes its error rate. The report covers the run up to then.
 var ErrTooManyFailures = errors.New("too many requests failed")
 
-// judgedAfter is how many requests must end before their error rate is believed.
-const judgedAfter = 100
-
-// A tally gathers the results of all connections.
-type tally struct {
-	started atomic.Int64
-
-	mu       sync.Mutex
-	latency  *hdr.Histogram // In microseconds.
-	failed   int64
-	failures map[string]int64
-}
+const longestLoad = 24 * time.Hour
 
 // Run sends the load, until its duration or count is reached or ctx ends.
 func (l *Load) Run(ctx context.Context) (Report, error) {
-	if l.Connections < 1 || l.Connections > 50_000 || len(l.Users) == 0 || l.Duration <= 0 || l.Rate < 0 || l.Timeout <= 0 {
-		return Report{}, errors.New("a load needs 1 to 50000 connections, a user, a duration, a timeout and a rate of 0 or more")
+	if l.Mix == (Mix{}) {
+		return l.run(ctx, nil)
+	}
+	return l.run(ctx, newScript(l, newRunPrefix()))
+}
+
+func (l *Load) run(ctx context.Context, mix *script) (Report, error) {
+	duration := cmp.Or(l.Ramp.duration(), l.Duration)
+	if l.Connections < 1 || l.Connections > 50_000 || len(l.Users) == 0 || duration <= 0 || duration > longestLoad || l.Rate < 0 || l.Timeout <= 0 {
+		return Report{}, errors.New("a load needs 1 to 50000 connections, a user, a duration of up to a day, a timeout and a rate of 0 or more")
+	}
+	if mix != nil && (l.Amount < 1 || l.Amount > money.MaxAmount/2) {
+		return Report{}, fmt.Errorf("a mix needs an amount from 1 to %d", int64(money.MaxAmount/2))
 	}
 	senders, err := l.connect()
 	if err != nil {
 		return Report{}, err
 	}
-	t := &tally{latency: hdr.New(1, time.Hour.Microseconds(), 3), failures: map[string]int64{}}
+	t := newTally(mix != nil)
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	began := time.Now()
-	next := l.closedLoop(began)
-	if l.Rate > 0 {
-		next = l.openLoop(ctx, began)
+	next := l.closedLoop(t.began)
+	if l.paced() {
+		next = l.openLoop(ctx, t.began)
 	}
 
 	var stopped atomic.Bool // Cheaper to read than the context.
@@ -101,26 +88,58 @@ func (l *Load) Run(ctx context.Context) (Report, error) {
 			defer s.disconnect()
 			for !stopped.Load() {
 				due, more := next()
-				n := t.started.Add(1)
-				if !more || l.Requests > 0 && n > l.Requests {
+				if !more {
 					return
 				}
-				failure := s.send(n, due)
-				if t.record(time.Since(due), failure) > l.MaxErrorRate {
+				n := t.started.Add(1)
+				if l.Requests > 0 && n > l.Requests {
+					return
+				}
+				var step step
+				var failure string
+				if mix == nil {
+					failure = s.send(n, due)
+				} else if step = mix.next(); step.possible() {
+					failure = s.take(step, n, due)
+				} else {
+					t.skipped.Add(1)
+					continue
+				}
+				if t.record(step.kind, due, failure) > l.MaxErrorRate {
 					stop(ErrTooManyFailures)
 				}
 			}
 		})
 	}
 	if l.Progress != nil {
-		go l.showProgress(ctx, t, began)
+		go l.showProgress(ctx, t)
 	}
 	running.Wait()
-	report := t.report(began)
+	report := t.report()
 	if errors.Is(context.Cause(ctx), ErrTooManyFailures) || float64(report.Failed) > l.MaxErrorRate*float64(report.Requests) {
 		err = ErrTooManyFailures
 	}
 	return report, err
+}
+
+// secure returns the settings for connecting to the target, or nil if it is not encrypted.
+func (l *Load) secure() *tls.Config {
+	if !l.Target.IsTLS() {
+		return nil
+	}
+	config := cmp.Or(l.TLS.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})
+	config.ServerName = cmp.Or(config.ServerName, l.Target.Host)
+	return config
+}
+
+func (l *Load) paced() bool { return l.Rate > 0 || len(l.Ramp) > 0 }
+
+// pace returns the rate on offer, which is none if the load is not paced.
+func (l *Load) pace() Ramp {
+	if l.Rate > 0 && len(l.Ramp) == 0 {
+		return Ramp{{0, l.Rate}, {l.Duration, l.Rate}}
+	}
+	return l.Ramp
 }
 
 // connect opens every connection first, so that the run measures requests.
@@ -152,9 +171,17 @@ func (l *Load) openLoop(ctx context.Context, began time.Time) func() (time.Time,
 	due := make(chan time.Time, l.Connections)
 	go func() {
 		defer close(due)
-		for n := 0.0; n < l.Rate*l.Duration.Seconds(); n++ {
-			at := began.Add(time.Duration(n / l.Rate * float64(time.Second)))
-			time.Sleep(time.Until(at))
+		timer := time.NewTimer(0)
+		for after := range l.pace().times() {
+			at := began.Add(after)
+			if wait := time.Until(at); wait > 0 {
+				timer.Reset(wait)
+				select {
+				case <-timer.C:
+				case <-ctx.Done():
+					return
+				}
+			}
 			select {
 			case due <- at:
 			case <-ctx.Done():
@@ -168,31 +195,7 @@ func (l *Load) openLoop(ctx context.Context, began time.Time) func() (time.Time,
 	}
 }
 
-// record returns the share of requests that have failed, once there are enough to tell.
-func (t *tally) record(took time.Duration, failure string) float64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	_ = t.latency.RecordValue(min(took, time.Hour).Microseconds()) // It fails only out of range.
-	if failure != "" {
-		t.failed++
-		t.failures[failure]++
-	}
-	return float64(t.failed) / float64(max(t.latency.TotalCount(), judgedAfter))
-}
-
-func (t *tally) report(began time.Time) Report {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	at := func(percentile float64) float64 { return float64(t.latency.ValueAtPercentile(percentile)) / 1000 }
-	r := Report{
-		Requests: t.latency.TotalCount(), Failed: t.failed, Failures: maps.Clone(t.failures), Seconds: time.Since(began).Seconds(),
-		P50: at(50), P90: at(90), P99: at(99), P999: at(99.9), Max: at(100),
-	}
-	r.PerSecond = float64(r.Requests-r.Failed) / r.Seconds
-	return r
-}
-
-func (l *Load) showProgress(ctx context.Context, t *tally, began time.Time) {
+func (l *Load) showProgress(ctx context.Context, t *tally) {
 	var last Report
 	for tick := time.Tick(time.Second); ; {
 		select {
@@ -200,21 +203,11 @@ func (l *Load) showProgress(ctx context.Context, t *tally, began time.Time) {
 			return
 		case <-tick:
 		}
-		r := t.report(began)
+		r := t.report()
 		fmt.Fprintf(l.Progress, "%4.0fs %9.0f/s   p50 %7.2f ms   p99 %7.2f ms   %d failed\n",
 			r.Seconds, float64(r.Requests-last.Requests)/(r.Seconds-last.Seconds), r.P50, r.P99, r.Failed)
 		last = r
 	}
-}
-
-func (r Report) String() string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%d requests in %.1f s, %d failed: %.0f succeeded per second\n", r.Requests, r.Seconds, r.Failed, r.PerSecond)
-	fmt.Fprintf(&text, "latency in ms: p50 %.2f, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f\n", r.P50, r.P90, r.P99, r.P999, r.Max)
-	for _, failure := range slices.Sorted(maps.Keys(r.Failures)) {
-		fmt.Fprintf(&text, "%9d  %s\n", r.Failures[failure], failure)
-	}
-	return text.String()
 }
 
 // networkFailure names an error in few enough ways to count by.

@@ -13,6 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/valyala/fasthttp"
 
+	"tollgate/client"
+	"tollgate/gateway"
 	"tollgate/internal/conf"
 	"tollgate/internal/problem"
 	"tollgate/internal/sign"
@@ -38,8 +40,10 @@ const serialDigits = 10
 
 func newSender(l *Load, key *sign.Key) *sender {
 	s := &sender{load: l, key: key, reader: bufio.NewReaderSize(nil, 8<<10)}
-	s.head = fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\n%s: %s",
-		l.Path, l.Target.Authority(), sign.HeaderKeyID, l.KeyID)
+	s.head = fmt.Appendf(nil, " HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\n%s: %s", l.Target.Authority(), sign.HeaderKeyID, l.KeyID)
+	if l.Shadow {
+		s.head = append(s.head, "\r\n"+gateway.HeaderPressureMark+": true"...)
+	}
 	s.text = sign.Text{Method: []byte(http.MethodPost), Target: []byte(l.Path), Nonce: []byte(rand.Text()[:32-serialDigits] + "0000000000")}
 	s.bodyEnd = fmt.Appendf(nil, `","amount":%d,"currency":"USD","method":%q,"description":"Load test"}`, l.Amount, l.Method)
 	padding := l.BodyBytes - len(`{"order_no":"`) - len(s.text.Nonce) - len(s.bodyEnd)
@@ -48,7 +52,7 @@ func newSender(l *Load, key *sign.Key) *sender {
 }
 
 func (s *sender) connect() (err error) {
-	s.conn, _, err = sock.Dial(s.load.Target.Address(), s.load.TLS, s.load.Timeout)
+	s.conn, _, err = sock.Dial(s.load.Target.Address(), s.load.secure(), s.load.Timeout)
 	s.reader.Reset(s.conn)
 	return err
 }
@@ -62,16 +66,44 @@ func (s *sender) disconnect() {
 
 // build makes the nth request. One unique text serves as its nonce, idempotency key and order number.
 func (s *sender) build(n int64) []byte {
-	t, user := &s.text, &s.load.Users[n%int64(len(s.load.Users))]
+	t := &s.text
+	s.number(n)
+	t.Body = append(append(append(t.Body[:0], `{"order_no":"`...), t.Nonce...), s.bodyEnd...)
+	return s.signAs(&s.load.Users[n%int64(len(s.load.Users))])
+}
+
+// buildStep makes the nth request of a mix.
+func (s *sender) buildStep(step step, n int64) []byte {
+	t, l := &s.text, s.load
+	s.number(n)
+	t.Method, t.Target, t.Body = append(t.Method[:0], http.MethodPost...), t.Target[:0], t.Body[:0]
+	switch step.kind {
+	case paying:
+		t.Target = append(t.Target, l.Path...)
+		t.Body = fmt.Appendf(t.Body, `{"order_no":"%s","amount":%d,"currency":"USD","method":%q,"description":"Load test"}`, step.order.number, step.amount, l.Method)
+		t.Body = fmt.Appendf(t.Body, "%*s", max(l.BodyBytes-len(t.Body), 0), "")
+	case querying:
+		t.Method, t.Target = append(t.Method[:0], http.MethodGet...), append(t.Target, "/v1/payments/"+step.order.id...)
+	case refunding:
+		t.Target, t.Body = append(t.Target, "/v1/payments/"+step.order.id+"/refunds"...), fmt.Appendf(t.Body, `{"amount":%d}`, step.amount)
+	}
+	return s.signAs(step.order.user)
+}
+
+func (s *sender) number(n int64) {
+	t := &s.text
 	for i := range serialDigits {
 		t.Nonce[len(t.Nonce)-1-i], n = byte('a'+n%16), n/16
 	}
 	t.IdempotencyKey = t.Nonce
+}
+
+func (s *sender) signAs(user *User) []byte {
+	t := &s.text
 	t.Timestamp = strconv.AppendInt(t.Timestamp[:0], time.Now().UnixMilli(), 10)
 	t.User = append(t.User[:0], user.Name...)
-	t.Body = append(append(append(t.Body[:0], `{"order_no":"`...), t.Nonce...), s.bodyEnd...)
 
-	r := s.request[:0]
+	r := append(append(append(s.request[:0], t.Method...), ' '), t.Target...)
 	r = append(r, s.head...)
 	if user.Token != "" {
 		r = append(append(r, "\r\nAuthorization: Bearer "...), user.Token...)
@@ -89,18 +121,42 @@ func (s *sender) build(n int64) []byte {
 
 // send makes the nth request, and says how it failed, if it did.
 func (s *sender) send(n int64, due time.Time) (failure string) {
+	if failure = s.deliver(s.build(n), due); failure == "" && !bytes.Contains(s.response.Body(), s.load.Expect) {
+		return "the answer lacks " + string(s.load.Expect)
+	}
+	return failure
+}
+
+// take is send for a step of a mix.
+func (s *sender) take(step step, n int64, due time.Time) (failure string) {
+	failure = s.deliver(s.buildStep(step, n), due)
+	if step.kind != paying {
+		return failure
+	}
+	defer close(step.order.answered)
+	if failure != "" {
+		return failure
+	}
+	var payment struct {
+		ID     string        `json:"id"`
+		Status client.Status `json:"status"`
+	}
+	if json.Unmarshal(s.response.Body(), &payment) != nil || !conf.IsName(payment.ID) {
+		return "the answer is no payment"
+	}
+	step.order.id, step.order.paid = payment.ID, payment.Status == client.Succeeded
+	return ""
+}
+
+func (s *sender) deliver(request []byte, due time.Time) (failure string) {
 	deadline := due.Add(s.load.Timeout)
-	if s.load.Rate > 0 && time.Now().After(deadline) {
+	if s.load.paced() && time.Now().After(deadline) {
 		return "no connection came free in time"
 	}
-	status, err := s.exchange(s.build(n), deadline)
+	status, err := s.exchange(request, deadline)
 	if err != nil {
 		return networkFailure(err)
-	}
-	if status < http.StatusMultipleChoices {
-		if !bytes.Contains(s.response.Body(), s.load.Expect) {
-			return "the answer lacks " + string(s.load.Expect)
-		}
+	} else if status < http.StatusMultipleChoices {
 		return ""
 	}
 	var refusal problem.Body
