@@ -111,6 +111,15 @@ func TestUpgradingAGateway(t *testing.T) {
 		fresh.CloseIdleConnections()
 	}
 
+	// An idle client keeps the old process, and so holds up the next upgrade, until it leaves.
+	idle := ownConnection(t)
+	equal(t, "before", via(idle, request()), "200")
+	gateway.upgrade(upgraded)
+	gateway.upgrade("upgrade postponed")
+	held := gateway.pid()
+	idle.CloseIdleConnections()
+	testkit.Eventually(t, "the postponed upgrade is made", func() bool { return gateway.pid() != held })
+
 	// The state is still one gateway's, and a SQLite cell says why it stays as it is.
 	write(t, s.path("second.yaml"), strings.NewReplacer(
 		s.at.Load().Gateway, "127.0.0.1:0\n  state_dir: tollgate.state", s.at.Load().Admin, "127.0.0.1:0").Replace(s.config))

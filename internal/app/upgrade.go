@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/cloudflare/tableflip"
@@ -36,6 +37,7 @@ type succession struct {
 
 	signals    chan os.Signal
 	parentGone chan struct{} // Not nil while the process that this one replaced may be running.
+	postponed  bool          // An upgrade waits for that, so that only two processes ever overlap.
 	left       chan struct{} // Not nil once this one is replaced. Closed when it may stop.
 
 	writing sync.Mutex
@@ -121,16 +123,19 @@ func (p *process) withdraw() {
 	}
 }
 
-// upgradeSignals holds a signal back until the last upgrade is over, so that only two processes ever overlap.
+// upgradeSignals are ignored by a process that has been replaced.
 func (p *process) upgradeSignals() <-chan os.Signal {
-	if p.parentGone != nil || p.left != nil {
+	if p.left != nil {
 		return nil
 	}
 	return p.signals
 }
 
 func (p *process) standAlone() {
-	p.parentGone = nil
+	if p.parentGone = nil; p.postponed {
+		p.postponed = false
+		_ = syscall.Kill(os.Getpid(), syscall.SIGUSR2)
+	}
 	if p.gateway == nil {
 		return
 	}
@@ -142,6 +147,10 @@ func (p *process) standAlone() {
 func (p *process) upgrade(ctx context.Context) {
 	if p.upgrader == nil {
 		p.log.Error("upgrade refused", "reason", p.obstacle)
+		return
+	}
+	if p.postponed = p.parentGone != nil; p.postponed {
+		p.log.Info("upgrade postponed until the process before this one has ended")
 		return
 	}
 	p.log.Info("upgrading", "program", os.Args[0])
@@ -187,15 +196,18 @@ func (p *process) leave() {
 	if p.admin != nil {
 		p.admin.Drain()
 	}
-	connections := func() int { return 0 } // A link is told to leave, and loses nothing.
+	awaited := func() bool { return false } // A link is told to leave, and loses nothing.
 	if p.gateway != nil {
 		p.gateway.Drain()
-		connections = p.gateway.Connections
+		successor, _ := statefile.Read[int](p.pidFile)
+		awaited = func() bool { // With the successor gone, staying would only keep the next gateway out of state_dir.
+			return p.gateway.Connections() > 0 && syscall.Kill(successor, 0) == nil
+		}
 	}
 	left, deadline := make(chan struct{}), time.Now().Add(p.config.Gateway.IdleTimeout+p.config.Drain.Timeout)
 	p.left = left
 	go func() {
-		for time.Sleep(shortestStay); connections() > 0 && time.Now().Before(deadline); {
+		for time.Sleep(shortestStay); awaited() && time.Now().Before(deadline); {
 			time.Sleep(10 * time.Millisecond)
 		}
 		close(left)
