@@ -36,6 +36,8 @@ merchants:
     keys: [{id: cards, secret: %[3]s-cards, scopes: [payments:write]}]
     webhooks: [{name: main, url: "http://%[4]s/", secrets: [whsec_%[5]s]}]
 link: {secret: %[3]s-link}
+encryption: {master_keys: [%[3]s-master]}
+audit: {signing_key: %[3]s-audit}
 cells: [{name: cell-0, instances: ["link://127.0.0.1:0"], database: %[6]q}]
 channels:
   - {name: sim, methods: [card], currencies: [USD], fee: {rate: 2%%}, generic: {url: "http://127.0.0.1:0/sim", secret: %[3]s-sim}}
@@ -106,7 +108,9 @@ func (d *deployment) open() (err error) {
 		d.store, err = store.Open(d.ctx, d.database, "cell-0", slog.Default())
 	}
 	if err == nil {
-		d.core = payments.New(d.store, cluster.New(nil, ""), payments.Settings{Config: &d.config.Payments, Channels: channels.NewPool(slog.Default(), time.Now)}, slog.Default(), time.Now)
+		d.core = payments.New(d.store, cluster.New(nil, ""), payments.Settings{
+			Config: &d.config.Payments, Risk: &d.config.Risk, Vault: &d.config.Encryption, Channels: channels.NewPool(slog.Default(), time.Now),
+		}, slog.Default(), time.Now)
 	}
 	return err
 }

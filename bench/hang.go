@@ -37,6 +37,8 @@ const hangConfig = `gateway: {listen: "$gateway", routes: [{path: /v1/$routed}]}
 admin: {listen: "$admin"}
 merchants: [{id: shop, keys: [{id: shop, secret: $secret-shop, server: true, scopes: [payments:write]}]}]
 link: {secret: $secret-link}
+encryption: {master_keys: [$secret-master]}
+audit: {signing_key: $secret-audit}
 simulator: {listen: "$simulator", secret: $secret-sim}
 routing: {splits: [{channel: shaky, share: 15%}]}
 drain: {delay: 0s, timeout: 1s}

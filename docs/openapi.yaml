@@ -474,6 +474,8 @@ components:
         | 400 | `invalid_request`, `idempotency_key_required` | `detail` names the field |
         | 401 | `invalid_token`, `invalid_signature`, `stale_timestamp` | |
         | 403 | `forbidden` | A scope is missing, or the credentials disagree |
+        | 403 | `risk_blocked` | Stored under the key |
+        | 403 | `step_up_required` | `WWW-Authenticate` says what the user's next token must show (RFC 9470); keep the key |
         | 404, 405 | `not_found`, `method_not_allowed` | |
         | 408 | `request_timeout` | The request came too slowly |
         | 409 | `replayed_nonce`, `invalid_state`, `order_already_paid`, `order_in_progress` | |
@@ -482,7 +484,7 @@ components:
         | 429, 503 | `rate_limited`, `overloaded`, `unavailable` | This send did nothing; keep the key |
         | 502, 504 | `outcome_unknown` | Work may have begun; resend with the same key |
       type: string
-      enum: [invalid_request, idempotency_key_required, invalid_token, invalid_signature, stale_timestamp, forbidden,
+      enum: [invalid_request, idempotency_key_required, invalid_token, invalid_signature, stale_timestamp, forbidden, risk_blocked, step_up_required,
         not_found, method_not_allowed, request_timeout, replayed_nonce, invalid_state, order_already_paid,
         order_in_progress, body_too_large, headers_too_large, idempotency_key_reused, insufficient_funds,
         refund_exceeds_payment, no_channel, rate_limited, overloaded, unavailable, outcome_unknown]
@@ -500,6 +502,7 @@ components:
         expires_in: {type: integer, minimum: 1, maximum: 604800, description: "Seconds. The default is 30 minutes, unless configured."}
         return_url: {type: string, maxLength: 2048, description: "Where the channel sends the payer afterwards."}
         payment_token: {type: string, maxLength: 2048, description: "The channel's token for the payer's card or account. Never a card number."}
+        payer: {$ref: "#/components/schemas/Payer"}
     TopupRequest:
       type: object
       additionalProperties: false
@@ -514,6 +517,7 @@ components:
         expires_in: {type: integer, minimum: 1, maximum: 604800, description: "Seconds. The default is 30 minutes, unless configured."}
         return_url: {type: string, maxLength: 2048, description: "Where the channel sends the payer afterwards."}
         payment_token: {type: string, maxLength: 2048, description: "The channel's token for the payer's card or account. Never a card number."}
+        payer: {$ref: "#/components/schemas/Payer"}
     RefundRequest:
       type: object
       additionalProperties: false
@@ -559,6 +563,7 @@ components:
         method: {type: string}
         channel: {type: string, description: "That of the latest attempt. Empty for the method `balance`."}
         next_action: {$ref: "#/components/schemas/Action"}
+        payer: {$ref: "#/components/schemas/Payer"}
         attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}, description: "Oldest first."}
         description: {type: string}
         metadata: {$ref: "#/components/schemas/Metadata"}
@@ -566,6 +571,14 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         updated_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/Time"}
+    Payer:
+      description: Who pays. It is stored encrypted, and comes back masked.
+      type: object
+      additionalProperties: false
+      properties:
+        name: {type: string, maxLength: 200}
+        email: {type: string, maxLength: 254}
+        phone: {type: string, maxLength: 32}
     Action:
       description: What the payer must do. Null unless the status is `requires_action`.
       type: object

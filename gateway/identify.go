@@ -34,6 +34,7 @@ var (
 	errNonce         = problem.InvalidRequest.New("X-Nonce must be %d to %d printable ASCII characters", minNonce, maxNonce)
 	errUser          = problem.InvalidRequest.New("X-User must be %s", router.UserRule)
 	errOtherUser     = problem.Forbidden.New("X-User is not the token's user")
+	errOtherDevice   = problem.InvalidToken.New("the token is bound to a device, and %s names another, or is missing", sign.HeaderDevice)
 	errOtherMerchant = problem.Forbidden.New("the token's issuer does not speak for this merchant")
 	errNotServer     = problem.Forbidden.New("this route is for server keys only")
 	errReplayed      = problem.ReplayedNonce.New("X-Nonce has been used; sign every send, retries too, with a new one")
@@ -80,7 +81,10 @@ func (x *exchange) verifyToken() *problem.Problem {
 	if len(x.user) > 0 && !bytes.Equal(x.user, x.claims.User) {
 		return errOtherUser
 	}
-	x.call.Request.User = x.claims.User
+	if device := x.claims.Device; device != "" && string(x.ctx.Request.Header.Peek(sign.HeaderDevice)) != device {
+		return errOtherDevice
+	}
+	x.call.Request.User, x.call.Request.Session = x.claims.User, x.claims.Session
 	return nil
 }
 
@@ -118,6 +122,7 @@ func (x *exchange) verifyMerchant() *problem.Problem {
 	case x.claims != nil && !slices.Contains(x.claims.Merchants(), key.merchant.name):
 		return errOtherMerchant
 	}
+	r.KeyID = x.keyID
 	x.key, x.merchant, x.signedAt = key, key.merchant, time.UnixMilli(int64(stamp))
 	return nil
 }

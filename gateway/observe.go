@@ -140,7 +140,10 @@ func (g *Gateway) logAccess(x *exchange, status int, took time.Duration, refusal
 		add("cell", []byte(x.instance.Cell.Name))
 	}
 	add("channel", []byte(x.channel))
-	add("ip", r.ClientIP)
+	// The whole address is personal, and is kept only in the journal, sealed.
+	if network, err := x.address.Prefix(min(x.address.BitLen()*3/4, 48)); err == nil && network.IsValid() {
+		add("network", network.AppendTo(nil))
+	}
 	add("request_id", r.RequestID)
 	add("trace_id", r.Traceparent[traceAt:spanAt-1])
 	g.log.LogAttrs(context.Background(), slog.LevelInfo, "request", fields...)

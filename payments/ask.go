@@ -6,6 +6,7 @@ import (
 	"tollgate/channels"
 	"tollgate/internal/id"
 	"tollgate/payments/lifecycle"
+	"tollgate/payments/vault"
 )
 
 var notConfigured = channels.Observation{Outcome: channels.NotSent, Reason: "channel_not_configured"}
@@ -21,15 +22,18 @@ func (s *Settings) longestPoll(name string) time.Duration {
 // askOfPayment makes one call about a payment's latest attempt.
 func (c *Core) askOfPayment(caller *Caller, p *lifecycle.Payment, source lifecycle.Source) lifecycle.Word {
 	s, n := c.settings.Load(), len(p.Attempts)
+	token, unreadable := c.open(p.Partition, vault.PaymentToken, p.PaymentToken)
 	charge := channels.Charge{
 		Reference: id.Reference(p.ID, n), ChannelID: p.Attempts[n-1].ChannelID, OrderNo: p.OrderNo, Amount: p.Amount, Currency: p.Currency,
-		Method: p.Method, Description: p.Description, Metadata: p.Metadata, PaymentToken: p.PaymentToken, ReturnURL: p.ReturnURL,
+		Method: p.Method, Description: p.Description, Metadata: p.Metadata, PaymentToken: token, ReturnURL: p.ReturnURL,
 		CallbackURL: s.CallbackURL(p.Channel()), CreatedAt: p.CreatedAt, ExpiresAt: p.ExpiresAt, Trace: caller.Trace,
 	}
 	word := lifecycle.Word{Channel: p.Channel(), Source: source}
 	switch channel := s.Channels.Named(p.Channel()); {
 	case channel == nil:
 		word.Observation = notConfigured
+	case unreadable != nil:
+		word.Observation = channels.Observation{Outcome: channels.NotSent, Reason: "payment_token_unreadable"}
 	case source == lifecycle.FromSend && p.Polls == 0:
 		word.Observation = channel.Pay(needOf(p), charge)
 	case source == lifecycle.FromSend:

@@ -18,6 +18,7 @@ import (
 	"tollgate/channels"
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
+	"tollgate/internal/conf"
 	"tollgate/internal/money"
 	"tollgate/internal/outbound"
 	"tollgate/internal/problem"
@@ -26,7 +27,9 @@ import (
 	"tollgate/payments"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
+	"tollgate/payments/vault"
 	"tollgate/payments/verify"
 	"tollgate/router"
 )
@@ -63,6 +66,7 @@ func newCell(t *testing.T, address string) *cell {
 	c.millis.Store(time.Now().UnixMilli())
 	c.bank = &bank{cell: c, items: map[string]*item{}}
 	c.settings = payments.Settings{
+		Risk: new(risk.Config), Vault: &vault.Config{MasterKeys: []conf.Secret{"master"}},
 		Config: &config, Channels: channels.NewPool(quiet, c.now), Subscriptions: map[string][]payments.Subscription{"shop": nil, "rival": nil},
 	}
 	c.configure(func(_, _ *channels.Config) {})

@@ -7,12 +7,16 @@ import (
 	"tollgate/channels"
 	"tollgate/internal/conf"
 	"tollgate/internal/outbound"
+	"tollgate/payments/risk"
+	"tollgate/payments/vault"
 )
 
 // Settings is every part of the config that the core reads.
 type Settings struct {
 	*Config
 	Channels      *channels.Pool
+	Risk          *risk.Config
+	Vault         *vault.Config
 	Subscriptions map[string][]Subscription // For every merchant, even one with none.
 }
 

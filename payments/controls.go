@@ -1,9 +1,14 @@
 package payments
 
 import (
+	"time"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
+	"tollgate/internal/conf"
 	"tollgate/internal/controls"
 	"tollgate/payments/store"
 	"tollgate/router"
@@ -39,7 +44,7 @@ func (c *Core) homeControls(change *controls.Change) (document controls.Document
 		return readControls(note)
 	}
 	caller := &Caller{Operator: change.Operator}
-	caller.RequestID = change.RequestID
+	caller.RequestID, caller.IP = change.RequestID, change.IP
 	err = c.do(caller, nil, func(w *work) error {
 		before, err := readControls(w.Notes.Get(controlsNote))
 		if err == nil {
@@ -71,4 +76,21 @@ func (c *Core) SavedControls() (controls.Document, error) {
 // SaveControls keeps a copy, for a start at which home cannot be reached.
 func (c *Core) SaveControls(document controls.Document) error {
 	return c.do(new(Caller), nil, func(w *work) error { return w.saveControls(copyNote, store.Local, document) }, store.Local)
+}
+
+// A ConfigVersion is a config that a process has put in force.
+type ConfigVersion struct {
+	Process string        `json:"process"`
+	Digest  string        `json:"digest"`
+	At      clock.Time    `json:"at"`
+	Changes []conf.Change `json:"changes,omitempty"` // From the process's last; none at its start.
+}
+
+// NoteConfigOp journals a config version in home.
+var NoteConfigOp = cluster.Op[ConfigVersion, cluster.None]{Name: "note-config", Timeout: 2 * time.Second}
+
+func (c *Core) noteConfig(v ConfigVersion) (cluster.None, error) {
+	return cluster.None{}, c.do(&Caller{Operator: "config"}, nil, func(w *work) error {
+		return w.noteAction(owner{partition: router.Home}, "config", v.Digest, v)
+	}, router.Home)
 }

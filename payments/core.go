@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
+	"golang.org/x/time/rate"
 
 	"tollgate/channels"
 	"tollgate/internal/clock"
@@ -29,13 +30,16 @@ type Core struct {
 	clock    func() time.Time
 	log      *slog.Logger
 
+	keys       [router.Home + 1]atomic.Pointer[heldKey]
+	complaints rate.Sometimes
+
 	polls   sync.WaitGroup
 	polling sync.Map // How many are under way in each lane, as an *atomic.Int64.
 }
 
 // New returns a core. Background work begins with Run.
 func New(books *store.Store, cells *cluster.Cluster, settings Settings, log *slog.Logger, now func() time.Time) *Core {
-	c := &Core{store: books, cells: cells, clock: now, log: log}
+	c := &Core{store: books, cells: cells, clock: now, log: log, complaints: rate.Sometimes{Interval: 10 * time.Second}}
 	c.Apply(settings)
 	return c
 }
@@ -48,7 +52,7 @@ func (c *Core) Endpoints() []cluster.Endpoint {
 	return []cluster.Endpoint{
 		hearOp.Endpoint(c.hearHere), receiveOp.Endpoint(c.receive), requeueOp.Endpoint(c.requeue), controls.HomeOp.Endpoint(c.homeControls),
 		paymentsSurvey.Endpoint(c), slicesSurvey.Endpoint(c), deadLettersSurvey.Endpoint(c), unmatchedSurvey.Endpoint(c),
-		actionsSurvey.Endpoint(c), resendSurvey.Endpoint(c),
+		actionsSurvey.Endpoint(c), riskRefusalsSurvey.Endpoint(c), whereSurvey.Endpoint(c), NoteConfigOp.Endpoint(c.noteConfig), resendSurvey.Endpoint(c),
 	}
 }
 
@@ -65,7 +69,17 @@ type Caller struct {
 	User           string // Empty for a server key that acts for the whole merchant.
 	Operator       string // Set instead of those two for an operator, who sees every merchant.
 	IdempotencyKey string
+	KeyID          string
+	Session        Session
+	Origin
 	channels.Trace
+}
+
+// A Session is what a user's token says of how they signed in. It is zero without a token.
+type Session struct {
+	Token           string // A fingerprint.
+	ACR             string
+	AuthenticatedAt clock.Time
 }
 
 // Sees reports whether an object of that merchant and user is the caller's to see.

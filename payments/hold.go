@@ -3,8 +3,10 @@ package payments
 import (
 	"cmp"
 
+	"tollgate/channels"
 	"tollgate/internal/id"
 	"tollgate/payments/ledger"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
 )
 
@@ -12,11 +14,33 @@ import (
 
 // TryHold sets wallet money aside.
 func (c *Core) TryHold(caller *Caller, name string, r HoldRequest) (h *ledger.Hold, repeat bool, err error) {
-	if err := cmp.Or(CheckMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxHoldExpiry)); err != nil {
+	if err := cmp.Or(CheckLabel("the hold's name", name), CheckMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxHoldExpiry)); err != nil {
+		return nil, false, err
+	}
+	s, err := c.screen(caller, risk.Movement{Kind: "hold", Amount: r.Amount, Currency: r.Currency, Method: channels.MethodBalance}, func() (bool, error) {
+		earlier, err := c.store.Hold(caller.Merchant, caller.User, name)
+		return earlier != nil, err
+	})
+	if err != nil {
 		return nil, false, err
 	}
 	return c.stepHold(caller, name, func(w *work, h *ledger.Hold) (ledger.Entry, error) {
-		return h.Try(r.Amount, r.Currency, w.now.Add(lifetime(r.ExpiresIn, w.HoldExpiry)), w.wallet(caller.owner()))
+		isNew := h.Status == ledger.HoldAbsent
+		if isNew {
+			if refusal, err := w.judge(s); err != nil {
+				return ledger.Entry{}, err
+			} else if refusal != nil {
+				if refusal == errBlocked {
+					h.Block(r.Amount, r.Currency)
+				}
+				return ledger.Entry{}, refusal
+			}
+		}
+		entry, err := h.Try(r.Amount, r.Currency, w.now.Add(lifetime(r.ExpiresIn, w.HoldExpiry)), w.wallet(caller.owner()))
+		if isNew && err == nil {
+			w.remember(s)
+		}
+		return entry, err
 	})
 }
 
@@ -46,13 +70,13 @@ func (c *Core) stepHold(caller *Caller, name string, step func(*work, *ledger.Ho
 		if err := w.expire(h); err != nil {
 			return err
 		}
-		before := h.Version
+		before := *h
 		var entry ledger.Entry
 		entry, refusal = step(w, h)
-		if repeat = h.Version == before; repeat {
+		if repeat = h.Version == before.Version; repeat {
 			return nil
 		}
-		return w.saveHold(h, entry)
+		return w.saveHold(h, before.Status, entry)
 	}, o.partition)
 	if err = cmp.Or(err, refusal); err != nil {
 		return nil, false, err
@@ -76,10 +100,10 @@ func (w *work) expire(h *ledger.Hold) error {
 	if err != nil {
 		return err
 	}
-	return w.saveHold(h, entry)
+	return w.saveHold(h, ledger.HoldHeld, entry)
 }
 
-func (w *work) saveHold(h *ledger.Hold, entry ledger.Entry) error {
+func (w *work) saveHold(h *ledger.Hold, was ledger.HoldStatus, entry ledger.Entry) error {
 	w.Holds.Put(h)
-	return w.publish(owner{h.Merchant, h.User, h.Partition}, "hold."+string(h.Status), h.ID, ViewHold(h), entry)
+	return w.publish(owner{h.Merchant, h.User, h.Partition}, "hold."+string(h.Status), h.ID, string(was), ViewHold(h), entry)
 }

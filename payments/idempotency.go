@@ -4,18 +4,21 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/problem"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
 )
 
 // A creation is a call that makes something, once for each idempotency key.
 type creation struct {
 	store.Receipt
-	replayed bool
+	replayed  bool
+	screening *screening // Nil for what the risk checks do not judge.
 }
 
 // newCreation keys a call to its owner. Its content is the call and the decoded request,
@@ -31,7 +34,7 @@ func newCreation(caller *Caller, o owner, call string, request any) (*creation, 
 	content, err := json.Marshal(request, json.Deterministic(true))
 	return &creation{Receipt: store.Receipt{
 		Digest:      digest([]byte(o.merchant + "\n" + o.user + "\n" + side + "\n" + caller.IdempotencyKey)),
-		Fingerprint: digest(append(append(content, '\n'), call...)),
+		Fingerprint: digest(fmt.Appendf(content, "\n%s\n%s", call, caller.IdempotencyKey)), // The key is stored nowhere, so nobody can test a guess at the content.
 		Partition:   o.partition,
 	}}, err
 }
@@ -39,6 +42,12 @@ func newCreation(caller *Caller, o owner, call string, request any) (*creation, 
 func digest(text []byte) string {
 	sum := sha256.Sum256(text)
 	return base64.RawURLEncoding.EncodeToString(sum[:18])
+}
+
+// screenCreation readies a creation to be judged, if its key turns out to be new.
+func (c *Core) screenCreation(caller *Caller, call *creation, m risk.Movement) (err error) {
+	call.screening, err = c.screen(caller, m, func() (bool, error) { return c.store.KeyIsUsed(call.Digest) })
+	return err
 }
 
 // wantMade names the key's row and, once that is known, the row of what the key has already made.
@@ -67,8 +76,19 @@ func (c *creation) once(w *work, create func() (objectID string, err error)) err
 		return problem.IdempotencyKeyReused.New("this Idempotency-Key was used for another call; resend that one, or use a new key")
 	}
 	c.ObjectID, c.Refusal = "", nil
+	if c.screening != nil {
+		var err error
+		if c.Refusal, err = w.judge(c.screening); c.Refusal != nil || err != nil {
+			if c.Refusal == errBlocked { // A step-up is there to be met, under the same key.
+				w.Receipts.Put(&c.Receipt)
+			}
+			return err
+		}
+	}
 	err := w.Try(func() (err error) {
-		c.ObjectID, err = create()
+		if c.ObjectID, err = create(); err == nil && c.screening != nil {
+			w.remember(c.screening)
+		}
 		return err
 	})
 	if refusal, ok := errors.AsType[*problem.Problem](err); ok && refusal.Status == http.StatusUnprocessableEntity {

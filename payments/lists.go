@@ -30,9 +30,10 @@ var (
 	deadLettersSurvey = listSurvey("dead-letters", func(books *store.Reader, l listing) ([]*store.Delivery, error) {
 		return books.DeadLetters(l.Merchant, l.Page)
 	})
-	unmatchedSurvey = listSurvey("unmatched", func(books *store.Reader, l listing) ([]*store.Exchange, error) { return books.Unmatched(l.Page) })
-	actionsSurvey   = listSurvey("actions", func(books *store.Reader, l listing) ([]*store.Record, error) { return books.Actions(l.Page) })
-	slicesSurvey    = listSurvey("merchant-slices", func(books *store.Reader, l listing) ([]*ledger.Slice, error) {
+	unmatchedSurvey    = listSurvey("unmatched", func(books *store.Reader, l listing) ([]*store.Exchange, error) { return books.Unmatched(l.Page) })
+	actionsSurvey      = listSurvey("actions", func(books *store.Reader, l listing) ([]*store.Record, error) { return books.Actions(l.Page) })
+	riskRefusalsSurvey = listSurvey("risk-refusals", func(books *store.Reader, l listing) ([]*store.Record, error) { return books.RiskRefusals(l.Page) })
+	slicesSurvey       = listSurvey("merchant-slices", func(books *store.Reader, l listing) ([]*ledger.Slice, error) {
 		earned, err := books.Slices(ledger.Merchant(l.Merchant))
 		owed, owedErr := books.Slices(ledger.Owed(l.Merchant))
 		return append(earned, owed...), cmp.Or(err, owedErr)
@@ -62,6 +63,11 @@ func (c *Core) Unmatched(page store.Page) ([]*store.Exchange, error) {
 // Actions lists what operators have done.
 func (c *Core) Actions(page store.Page) ([]*store.Record, error) {
 	return Newest(c, actionsSurvey, listing{Page: page}, page.Limit, func(r *store.Record) string { return r.ID })
+}
+
+// RiskRefusals lists the movements that the risk checks have not allowed.
+func (c *Core) RiskRefusals(page store.Page) ([]*store.Record, error) {
+	return Newest(c, riskRefusalsSurvey, listing{Page: page}, page.Limit, func(r *store.Record) string { return r.ID })
 }
 
 // Balances returns the user's or, with no user, the merchant's.

@@ -3,6 +3,7 @@ package payments
 import (
 	"cmp"
 	"net/http"
+	"slices"
 
 	"tollgate/channels"
 	"tollgate/internal/cluster"
@@ -11,6 +12,7 @@ import (
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 	"tollgate/payments/store"
+	"tollgate/payments/vault"
 	"tollgate/router"
 )
 
@@ -28,7 +30,7 @@ func (c *Core) Callback(caller *Caller, name string, header http.Header, body []
 		return receipt, problem.InvalidSignature.New("%v", err)
 	}
 	if seen.Outcome != channels.Unrelated {
-		h := hearing{Words: []lifecycle.Word{{Observation: seen, Channel: name, Source: lifecycle.FromCallback}}, Trace: caller.Trace}
+		h := hearing{Words: []lifecycle.Word{{Observation: seen, Channel: name, Source: lifecycle.FromCallback}}, Caller: *caller}
 		if objectID, n, isOurs := id.FromReference(seen.Reference); isOurs {
 			h.ID, h.Attempt = objectID, n
 		}
@@ -42,13 +44,13 @@ type hearing struct {
 	ID      string
 	Attempt int // 0 for a refund.
 	Words   []lifecycle.Word
-	Trace   channels.Trace
+	Caller  Caller
 
 	known *lifecycle.Payment // What is known of the payment saves a round of reading.
 }
 
 func hearingOf(caller *Caller, p *lifecycle.Payment, words ...lifecycle.Word) hearing {
-	return hearing{p.ID, len(p.Attempts), words, caller.Trace, p}
+	return hearing{p.ID, len(p.Attempts), words, *caller, p}
 }
 
 // heard is the payment or the refund as a hearing has left it.
@@ -69,7 +71,20 @@ func (c *Core) hear(h hearing) (heard, error) {
 }
 
 func (c *Core) hearHere(h hearing) (result heard, err error) {
-	switch caller := (&Caller{Trace: h.Trace}); {
+	partition, isOurs := id.Partition([]byte(h.ID))
+	if !isOurs {
+		partition = router.Home
+	}
+	key, err := c.key(partition)
+	if err != nil {
+		return result, err
+	}
+	h.Words = slices.Clone(h.Words)
+	for i, word := range h.Words {
+		h.Words[i].Sent, h.Words[i].Received = key.Seal(vault.Message, word.Sent), key.Seal(vault.Message, word.Received)
+	}
+
+	switch caller := &h.Caller; {
 	case h.ID == "":
 		err = c.do(caller, nil, func(w *work) error {
 			w.keep(router.Home, "", h.Words[0], "it has no reference of ours")

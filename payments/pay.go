@@ -3,12 +3,16 @@ package payments
 import (
 	"cmp"
 
+	"github.com/go-json-experiment/json"
+
 	"tollgate/channels"
 	"tollgate/internal/id"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
+	"tollgate/payments/vault"
 )
 
 // TopupPrefix starts the order number of every top-up.
@@ -32,14 +36,27 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 		r.OrderNo = TopupPrefix + r.OrderNo
 	}
 
+	movement := risk.Movement{Kind: "payment", Amount: r.Amount, Currency: r.Currency, Method: r.Method, Metadata: r.Metadata, Email: r.Payer.Email, Phone: r.Payer.Phone}
+	if topup {
+		movement.Kind = "topup"
+	}
+	draft, err := c.draftPayment(o, paymentID, purpose, &r)
+	if err == nil {
+		err = c.screenCreation(caller, call, movement)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+
 	err = c.do(caller, func(tx *store.Tx) {
 		wantMade(call, tx, &tx.Payments)
+		tx.Wallets.Want(o.merchant, o.user)
 		tx.WantOrder(o.merchant, o.user, r.OrderNo)
-		if topup || r.Method == channels.MethodBalance {
-			wantAccounts(tx, o, r.Currency, ledger.Available, ledger.Merchant(o.merchant))
+		if r.Method == channels.MethodBalance {
+			wantAccounts(tx, o, r.Currency, ledger.Merchant(o.merchant))
 		}
 	}, func(w *work) (err error) {
-		p, err = makeOnce(call, w, &w.Payments, func() (string, error) { return paymentID, w.createPayment(o, paymentID, purpose, &r) })
+		p, err = makeOnce(call, w, &w.Payments, func() (string, error) { return paymentID, w.createPayment(draft, r.ExpiresIn) })
 		return err
 	}, c.settings.Load().withUsage(o.partition)...)
 	if err = call.failure(err); err != nil {
@@ -52,18 +69,34 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 	return p, call.replayed, nil
 }
 
-func (w *work) createPayment(o owner, paymentID string, purpose lifecycle.Purpose, r *PayRequest) error {
-	if other := w.Order(o.merchant, o.user, r.OrderNo); other != nil {
+// draftPayment returns a new payment, with its personal parts sealed.
+func (c *Core) draftPayment(o owner, paymentID string, purpose lifecycle.Purpose, r *PayRequest) (p lifecycle.Payment, err error) {
+	key, err := c.key(o.partition)
+	if err != nil {
+		return p, err
+	}
+	p = lifecycle.Payment{
+		ID: paymentID, Partition: o.partition, Merchant: o.merchant, User: o.user, OrderNo: r.OrderNo, Purpose: purpose,
+		Amount: r.Amount, Currency: r.Currency, Method: r.Method, Description: r.Description, Metadata: r.Metadata,
+		ReturnURL: r.ReturnURL, PaymentToken: key.SealText(vault.PaymentToken, r.PaymentToken),
+	}
+	if r.Payer != (lifecycle.Payer{}) {
+		var text []byte
+		text, err = json.Marshal(r.Payer)
+		p.Payer, p.SealedPayer = r.Payer.Masked(), key.SealText(vault.Payer, string(text))
+	}
+	return p, err
+}
+
+func (w *work) createPayment(draft lifecycle.Payment, expiresIn *int64) error {
+	p, o := &draft, ownerOfPayment(&draft)
+	if other := w.Order(o.merchant, o.user, p.OrderNo); other != nil {
 		if err := other.BlocksOrder(); err != nil {
 			return err
 		}
 	}
-	p := &lifecycle.Payment{
-		ID: paymentID, Partition: o.partition, Merchant: o.merchant, User: o.user, OrderNo: r.OrderNo, Purpose: purpose,
-		Amount: r.Amount, Currency: r.Currency, Method: r.Method, Description: r.Description, Metadata: r.Metadata,
-		ReturnURL: r.ReturnURL, PaymentToken: r.PaymentToken, CreatedAt: w.now, ExpiresAt: w.now.Add(lifetime(r.ExpiresIn, w.Expiry)),
-	}
-	if r.Method == channels.MethodBalance {
+	p.CreatedAt, p.ExpiresAt, p.Origin, p.Risk = w.now, w.now.Add(lifetime(expiresIn, w.Expiry)), w.origin, w.decision
+	if p.Method == channels.MethodBalance {
 		change, err := p.PayFromWallet(w.wallet(o), w.now)
 		if err != nil {
 			return err
@@ -71,8 +104,8 @@ func (w *work) createPayment(o owner, paymentID string, purpose lifecycle.Purpos
 		w.AddPayment(p)
 		return w.announce(p, change)
 	}
-	if purpose == lifecycle.ForTopup {
-		if err := w.wallet(o).CanReceive(r.Currency); err != nil {
+	if p.Purpose == lifecycle.ForTopup {
+		if err := w.wallet(o).CanReceive(p.Currency); err != nil {
 			return err
 		}
 	}
@@ -160,5 +193,5 @@ func (w *work) announce(p *lifecycle.Payment, change lifecycle.Change) error {
 	if change.Event == "" {
 		return nil
 	}
-	return w.publish(ownerOfPayment(p), change.Event, p.ID, ViewPayment(p), change.Entry)
+	return w.publish(ownerOfPayment(p), change.Event, p.ID, string(change.Was), ViewPayment(p), change.Entry)
 }

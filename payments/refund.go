@@ -36,7 +36,7 @@ func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (
 		return nil, call.replayed, err
 	}
 	if !call.replayed && r.Status == lifecycle.Processing {
-		if after, err := c.hear(hearing{ID: r.ID, Words: []lifecycle.Word{c.askOfRefund(caller, p, r, lifecycle.FromSend)}, Trace: caller.Trace}); err == nil {
+		if after, err := c.hear(hearing{ID: r.ID, Words: []lifecycle.Word{c.askOfRefund(caller, p, r, lifecycle.FromSend)}, Caller: *caller}); err == nil {
 			r = after.Refund
 		}
 	}
@@ -98,5 +98,5 @@ func (w *work) saveRefund(p *lifecycle.Payment, r *lifecycle.Refund, change life
 		return nil
 	}
 	w.Payments.Put(p)
-	return w.publish(ownerOfPayment(p), change.Event, r.ID, ViewRefund(r), change.Entry)
+	return w.publish(ownerOfPayment(p), change.Event, r.ID, string(change.Was), ViewRefund(r), change.Entry)
 }

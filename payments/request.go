@@ -13,6 +13,7 @@ import (
 	"tollgate/internal/conf"
 	"tollgate/internal/money"
 	"tollgate/internal/problem"
+	"tollgate/payments/lifecycle"
 	"tollgate/router"
 )
 
@@ -27,6 +28,7 @@ type PayRequest struct {
 	ExpiresIn    *int64            `json:"expires_in,omitzero"`
 	ReturnURL    string            `json:"return_url,omitempty"`
 	PaymentToken string            `json:"payment_token,omitempty"`
+	Payer        lifecycle.Payer   `json:"payer,omitzero"`
 }
 
 // A RefundRequest asks for some of a payment back.
@@ -72,6 +74,7 @@ func (r *PayRequest) check() error {
 		require(conf.IsName(r.Method), "method must name a way to pay, like card or balance"),
 		checkText("description", r.Description, 1000), checkText("payment_token", r.PaymentToken, 2048),
 		checkText("return_url", r.ReturnURL, 2048), checkReturnURL(r.ReturnURL),
+		checkText("payer.name", r.Payer.Name, 200), checkText("payer.email", r.Payer.Email, 254), checkText("payer.phone", r.Payer.Phone, 32),
 		require(len(r.Metadata) <= maxMetadata, "metadata may have up to %d keys", maxMetadata),
 	)
 	for key, value := range r.Metadata {

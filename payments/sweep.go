@@ -3,10 +3,9 @@ package payments
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"tollgate/channels"
 	"tollgate/payments/lifecycle"
@@ -14,21 +13,21 @@ import (
 )
 
 const (
-	sweepEvery = 250 * time.Millisecond
-	pruneEvery = time.Minute
-	sweepSize  = 256 // Of each kind of work, in one command.
-	maxPolls   = 256 // Under way at once in one lane.
+	sweepEvery  = 250 * time.Millisecond
+	rewrapEvery = 2 * time.Second
+	pruneEvery  = time.Minute
+	sweepSize   = 256 // Of each kind of work, in one command.
+	maxPolls    = 256 // Under way at once in one lane.
 )
 
 // Run does the background work until ctx ends, then waits for the calls under way.
 // Instances share the work: each claims an item under its partition's lock before acting on it.
 func (c *Core) Run(ctx context.Context) {
-	complaints := rate.Sometimes{Interval: 10 * time.Second}
 	repeat := func(every time.Duration, job func() (more bool, err error)) {
 		for tick := time.Tick(every); ctx.Err() == nil; {
 			more, err := job()
 			if err != nil {
-				complaints.Do(func() { c.log.Error("background work failed, and will be tried again", "error", err) })
+				c.complaints.Do(func() { c.log.Error("background work failed, and will be tried again", "error", err) })
 			}
 			if !more || err != nil {
 				select {
@@ -38,13 +37,11 @@ func (c *Core) Run(ctx context.Context) {
 			}
 		}
 	}
-	pruned := make(chan struct{})
-	go func() {
-		defer close(pruned)
-		repeat(pruneEvery, c.Prune)
-	}()
+	var others sync.WaitGroup
+	others.Go(func() { repeat(pruneEvery, c.Prune) })
+	others.Go(func() { repeat(rewrapEvery, c.Rewrap) })
 	repeat(sweepEvery, c.Sweep)
-	<-pruned
+	others.Wait()
 	c.AwaitPolls()
 }
 
@@ -212,7 +209,7 @@ func (c *Core) pollRefund(caller *Caller, p *lifecycle.Payment, r *lifecycle.Ref
 	if words[0].Outcome == channels.NotFound {
 		words = append(words, c.askOfRefund(caller, p, r, lifecycle.FromSend))
 	}
-	_, _ = c.hear(hearing{ID: r.ID, Words: words}) // It logs a failure, and the refund falls due again.
+	_, _ = c.hear(hearing{ID: r.ID, Words: words, Caller: *caller}) // It logs a failure, and the refund falls due again.
 }
 
 // Prune deletes some working records that are past their retention, and reports whether there may be more.

@@ -12,6 +12,7 @@ import (
 	"tollgate/internal/id"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
 )
 
@@ -28,16 +29,18 @@ func (c *Core) Transfer(caller *Caller, r TransferRequest) (t *ledger.Transfer, 
 	if err = cmp.Or(err, r.check(from.user)); err != nil {
 		return nil, false, err
 	}
-	command := c.command(caller, func(tx *store.Tx) {
+	if err := c.screenCreation(caller, call, risk.Movement{Kind: "transfer", Amount: r.Amount, Currency: r.Currency, Method: channels.MethodBalance, ToUser: to.user}); err != nil {
+		return nil, false, err
+	}
+	err = c.doBeside(caller, func(tx *store.Tx) {
 		wantMade(call, tx, &tx.Transfers)
 		wantAccounts(tx, from, r.Currency, ledger.Available, ledger.Transit)
 		wantAccounts(tx, to, r.Currency, ledger.Available, ledger.Transit)
 	}, func(w *work) (err error) {
 		t, err = makeOnce(call, w, &w.Transfers, func() (string, error) { return w.createTransfer(from, to, &r) })
 		return err
-	})
-	command.Partitions, command.Beside = []int{from.partition}, []int{to.partition}
-	if err = call.failure(c.store.Do(command)); err != nil {
+	}, []int{from.partition}, []int{to.partition})
+	if err = call.failure(err); err != nil {
 		return nil, call.replayed, err
 	}
 	if t.Status == ledger.InTransit && !call.replayed {
@@ -63,8 +66,8 @@ func (w *work) createTransfer(from, to owner, r *TransferRequest) (string, error
 	}
 	w.Transfers.Put(t)
 	view := ViewTransfer(t)
-	if err = w.publish(from, "transfer.sent", t.ID, view, t.Sent()); err == nil && t.Status == ledger.Delivered {
-		err = w.publish(to, "transfer.received", t.ID, view, t.Received())
+	if err = w.publish(from, "transfer.sent", t.ID, "", view, t.Sent()); err == nil && t.Status == ledger.Delivered {
+		err = w.publish(to, "transfer.received", t.ID, "", view, t.Received())
 	}
 	return t.ID, err
 }
@@ -90,7 +93,7 @@ func (c *Core) carry(caller *Caller, t *ledger.Transfer) *ledger.Transfer {
 			return nil
 		}
 		if w.Transfers.Put(after); after.Status == ledger.Returned {
-			return w.publish(from, "transfer.failed", t.ID, ViewTransfer(after), after.Received())
+			return w.publish(from, "transfer.failed", t.ID, string(ledger.InTransit), ViewTransfer(after), after.Received())
 		}
 		return nil
 	}, from.partition) != nil {
@@ -119,7 +122,7 @@ func (c *Core) receive(p parcel) (answer ledger.Arrival, err error) {
 		if t.End(answer); t.Status == ledger.Returned {
 			return nil
 		}
-		return w.publish(to, "transfer.received", t.ID, ViewTransfer(&t), t.Received())
+		return w.publish(to, "transfer.received", t.ID, string(ledger.InTransit), ViewTransfer(&t), t.Received())
 	}, to.partition)
 	return answer, err
 }

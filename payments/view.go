@@ -6,6 +6,7 @@ import (
 	"tollgate/internal/id"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
+	"tollgate/payments/risk"
 )
 
 // Views are objects as the API and events show them. docs/openapi.yaml describes each field.
@@ -27,6 +28,8 @@ type PaymentView struct {
 	Attempts       []AttemptView     `json:"attempts"`
 	Description    string            `json:"description,omitempty"`
 	Metadata       map[string]string `json:"metadata,omitempty"`
+	Payer          *lifecycle.Payer  `json:"payer,omitempty"`
+	Risk           *risk.Decision    `json:"risk,omitempty"` // Set only for operators.
 	Version        int64             `json:"version"`
 	CreatedAt      clock.Time        `json:"created_at"`
 	UpdatedAt      clock.Time        `json:"updated_at"`
@@ -49,7 +52,8 @@ func ViewPayment(p *lifecycle.Payment) *PaymentView {
 	view := &PaymentView{
 		ID: p.ID, Status: p.Status, Reason: p.Reason, Amount: p.Amount, Currency: p.Currency, AmountRefunded: p.Refunded,
 		OrderNo: p.OrderNo, User: p.User, Purpose: p.Purpose, Method: p.Method, Channel: p.Channel(), NextAction: p.NextAction,
-		Description: p.Description, Metadata: p.Metadata, Version: p.Version, CreatedAt: p.CreatedAt, UpdatedAt: p.UpdatedAt, ExpiresAt: p.ExpiresAt,
+		Description: p.Description, Metadata: p.Metadata, Payer: p.Payer,
+		Version: p.Version, CreatedAt: p.CreatedAt, UpdatedAt: p.UpdatedAt, ExpiresAt: p.ExpiresAt,
 	}
 	for i, a := range p.Attempts {
 		view.Attempts = append(view.Attempts, AttemptView{a.Channel, a.Chosen, id.Reference(p.ID, i+1), a.Outcome, a.ChannelID, a.Reason, a.Surplus})

@@ -10,7 +10,9 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/payments/ledger"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
+	"tollgate/payments/vault"
 	"tollgate/router"
 )
 
@@ -20,17 +22,29 @@ type work struct {
 	*Settings
 	caller *Caller
 	now    clock.Time
+
+	first    int // The caller's own partition, under whose key origin is sealed.
+	origin   string
+	decision *risk.Decision // Of the movement that is being made, if it is notable.
 }
 
 // do runs one command, with the rules of store.Command.
 func (c *Core) do(caller *Caller, want func(*store.Tx), apply func(*work) error, partitions ...int) error {
-	command := c.command(caller, want, apply)
-	command.Partitions = partitions
-	return c.store.Do(command)
+	return c.doBeside(caller, want, apply, partitions, nil)
 }
 
-func (c *Core) command(caller *Caller, want func(*store.Tx), apply func(*work) error) *store.Command {
-	return &store.Command{Want: want, Apply: func(tx *store.Tx) error { return apply(&work{tx, c.settings.Load(), caller, c.now()}) }}
+func (c *Core) doBeside(caller *Caller, want func(*store.Tx), apply func(*work) error, partitions, beside []int) error {
+	var origin string
+	if caller.IP != "" { // Sealed here, since the committer's time is every payment's.
+		key, err := c.key(partitions[0])
+		if err != nil {
+			return err
+		}
+		origin = key.SealText(vault.Origin, caller.IP+" "+caller.Device)
+	}
+	return c.store.Do(&store.Command{Partitions: partitions, Beside: beside, Want: want, Apply: func(tx *store.Tx) error {
+		return apply(&work{Tx: tx, Settings: c.settings.Load(), caller: caller, now: c.now(), first: partitions[0], origin: origin})
+	}})
 }
 
 // AtOwner does an op here or, if that needs a partition that is another cell's, there.
@@ -65,12 +79,12 @@ func newWallet(o owner) *ledger.Wallet {
 }
 
 // publish is the one way that money moves: it posts the entry, journals it with its event, and fills the outbox.
-func (w *work) publish(o owner, event, objectID string, view any, entry ledger.Entry) error {
+func (w *work) publish(o owner, event, objectID, was string, view any, entry ledger.Entry) error {
 	record, err := w.newRecord(o, event, objectID, view)
 	if err = cmp.Or(err, entry.Check()); err != nil {
 		return fmt.Errorf("publish %s of %s: %w", event, objectID, err)
 	}
-	record.Entry = entry
+	record.Entry, record.Was = entry, was
 	for _, leg := range entry.Legs {
 		if !leg.Account.InWallet() {
 			err = cmp.Or(err, w.post(o.partition, entry.Currency, leg))
@@ -123,8 +137,12 @@ func (w *work) noteAction(o owner, action, objectID string, detail any) error {
 
 func (w *work) newRecord(o owner, kind, objectID string, object any) (*store.Record, error) {
 	text, err := json.Marshal(object, json.Deterministic(true))
-	return &store.Record{
-		Partition: o.partition, At: w.now, Type: kind, Merchant: o.merchant, User: o.user,
-		ObjectID: objectID, Object: string(text), RequestID: w.caller.RequestID,
-	}, err
+	r := &store.Record{
+		Partition: o.partition, At: w.now, Type: kind, Merchant: o.merchant, User: o.user, ObjectID: objectID, Object: string(text),
+		KeyID: w.caller.KeyID, RequestID: w.caller.RequestID, Risk: w.decision,
+	}
+	if o.partition == w.first {
+		r.Origin = w.origin
+	}
+	return r, err
 }

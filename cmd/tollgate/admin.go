@@ -86,8 +86,13 @@ type adminCommand struct {
 		Dead     bool       `help:"The dead letters."`
 		Endpoint string     `help:"To this endpoint only."`
 	} `cmd:"" help:"Send webhooks again."`
-	Unmatched struct{} `cmd:"" help:"List channels' messages that fit none of our records."`
-	Actions   struct{} `cmd:"" help:"List what operators have done."`
+	Reveal struct {
+		ID     string `arg:"" help:"A payment's, a message's or a journal record's id."`
+		Reason string `required:"" help:"Why, for the journal."`
+	} `cmd:"" help:"Show the personal data that is sealed in something."`
+	RiskRefusals struct{} `cmd:"" help:"List what the risk checks have blocked or asked a step-up for."`
+	Unmatched    struct{} `cmd:"" help:"List channels' messages that fit none of our records."`
+	Actions      struct{} `cmd:"" help:"List what operators have done."`
 }
 
 func (a paymentArg) path(rest string) string { return "/payments/" + url.PathEscape(a.ID) + rest }
@@ -126,6 +131,8 @@ func (c *adminCommand) Run(ctx context.Context, parsed *kong.Context) error {
 		"close-wallet":   {c.CloseWallet.path("/state"), payments.StateRequest{State: ledger.Closed, Reason: c.CloseWallet.Reason}},
 		"open-wallet":    {c.OpenWallet.path("/state"), payments.StateRequest{State: ledger.Open, Reason: c.OpenWallet.Reason}},
 		"dead-letters":   {c.DeadLetters.path("/dead-letters"), nil},
+		"reveal":         {"/reveal/" + url.PathEscape(c.Reveal.ID), payments.RevealRequest{Reason: c.Reveal.Reason}},
+		"risk-refusals":  {"/risk-refusals", nil},
 		"unmatched":      {"/unmatched", nil},
 		"actions":        {"/actions", nil},
 	}[name]

@@ -26,6 +26,7 @@ type commands struct {
 	Cells   cellsCommand   `cmd:"" group:"Operate" help:"Show what the cells own, and move partitions between them."`
 	Admin   adminCommand   `cmd:"" group:"Operate" help:"Look into payments, wallets and webhooks, and act on them."`
 	Verify  verifyCommand  `cmd:"" group:"Operate" help:"Check the books, running or not."`
+	Audit   auditCommand   `cmd:"" group:"Operate" help:"Check or export the audit trail."`
 	Backup  backupCommand  `cmd:"" group:"Operate" help:"Copy a running SQLite cell to a file."`
 	Restore restoreCommand `cmd:"" group:"Operate" help:"Make a backup a stopped SQLite cell's database."`
 	Bench   benchCommand   `cmd:"" group:"Operate" help:"Send load, or measure Tollgate beside its peers."`

@@ -58,6 +58,8 @@ merchants:
     keys:
       - {id: other, secret: other-$stem, server: true, scopes: $scopes}
 link: {secret: link-$stem}
+encryption: {master_keys: [master-$stem]}
+audit: {signing_key: audit-$stem}
 channels:
   - {name: sim-a, methods: [card], currencies: [USD, EUR], fee: {rate: 2%}, generic: {url: "http://$simulator/sim-a", secret: sim-$stem}}
   - {name: sim-b, methods: [card], currencies: [USD], fee: {rate: 3%}, generic: {url: "http://$simulator/sim-b", secret: sim-$stem}}

@@ -20,12 +20,13 @@ import (
 
 // Config is the tokens section.
 type Config struct {
-	Keys      []KeyConfig   `yaml:"keys"`
-	Issuer    string        `yaml:"issuer"`     // If set, the iss claim must equal it.
-	Audience  string        `yaml:"audience"`   // If set, the aud claim must hold it.
-	UserClaim string        `yaml:"user_claim"` // The claim that names the user.
-	Leeway    time.Duration `yaml:"leeway"`     // Allowance for the issuer's clock, on exp and nbf.
-	CacheSize int           `yaml:"cache_size" conf:"restart"`
+	Keys        []KeyConfig   `yaml:"keys"`
+	Issuer      string        `yaml:"issuer"`       // If set, the iss claim must equal it.
+	Audience    string        `yaml:"audience"`     // If set, the aud claim must hold it.
+	UserClaim   string        `yaml:"user_claim"`   // The claim that names the user.
+	DeviceClaim string        `yaml:"device_claim"` // The claim that binds a token to one X-Device-Id.
+	Leeway      time.Duration `yaml:"leeway"`       // Allowance for the issuer's clock, on exp and nbf.
+	CacheSize   int           `yaml:"cache_size" conf:"restart"`
 }
 
 // KeyConfig is one key, or a published set of them.
@@ -46,7 +47,7 @@ type KeyConfig struct {
 }
 
 // Defaults returns the default settings.
-func Defaults() Config { return Config{UserClaim: "sub", CacheSize: 250_000} }
+func Defaults() Config { return Config{UserClaim: "sub", DeviceClaim: "device_id", CacheSize: 250_000} }
 
 const minRSABits = 2048
 

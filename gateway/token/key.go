@@ -1,6 +1,7 @@
 package token
 
 import (
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -19,12 +20,13 @@ import (
 
 // A key verifies tokens of one algorithm, under one set of rules.
 type key struct {
-	id, alg   string
-	material  any
-	merchants []string
-	userClaim string
-	leeway    time.Duration
-	rules     []jwt.ParserOption
+	id, alg     string
+	material    any
+	merchants   []string
+	userClaim   string
+	deviceClaim string
+	leeway      time.Duration
+	rules       []jwt.ParserOption
 
 	identity string      // Equal for keys that accept exactly the same tokens.
 	retired  atomic.Bool // It has left the config or its set, so what it verified no longer counts.
@@ -33,7 +35,7 @@ type key struct {
 func newKey(section *Config, config *KeyConfig, id, alg string, material any) *key {
 	k := &key{
 		id: id, alg: alg, material: material,
-		merchants: config.Merchants, userClaim: section.UserClaim, leeway: section.Leeway,
+		merchants: config.Merchants, userClaim: section.UserClaim, deviceClaim: section.DeviceClaim, leeway: section.Leeway,
 		rules: []jwt.ParserOption{
 			jwt.WithValidMethods([]string{alg}), jwt.WithExpirationRequired(), jwt.WithLeeway(section.Leeway),
 			jwt.WithIssuer(config.Issuer), jwt.WithJSONNumber(), jwt.WithStrictDecoding(),
@@ -46,7 +48,7 @@ func newKey(section *Config, config *KeyConfig, id, alg string, material any) *k
 	if !isSecret {
 		bytes, _ = x509.MarshalPKIXPublicKey(material) // algorithmsFor admits only kinds that it knows.
 	}
-	k.identity = fmt.Sprintf("%q", []any{id, alg, bytes, k.merchants, k.userClaim, k.leeway, config.Issuer, config.Audience})
+	k.identity = fmt.Sprintf("%q", []any{id, alg, bytes, k.merchants, k.userClaim, k.deviceClaim, k.leeway, config.Issuer, config.Audience})
 	return k
 }
 
@@ -110,5 +112,15 @@ func (k *key) verify(text string, now time.Time) (*Claims, error) {
 		return nil, errors.New("the token's scope claim must be one string, with spaces between the scopes")
 	}
 	expires, _ := claims.GetExpirationTime() // The parser has required it.
-	return &Claims{User: []byte(user), Scopes: strings.Fields(scope), key: k, expires: expires.Add(k.leeway).Unix()}, nil
+	device, isText := claims[k.deviceClaim].(string)
+	if _, bound := claims[k.deviceClaim]; bound && (!isText || device == "") {
+		return nil, fmt.Errorf("the token's %s claim must name a device, as text", k.deviceClaim)
+	}
+	// An ECDSA signature can be rewritten and stay good, so only what it signs tells one token from another.
+	digest := sha256.Sum256([]byte(text[:strings.LastIndexByte(text, '.')]))
+	number, _ := claims["auth_time"].(json.Number)
+	authenticated, _ := number.Float64() // With none, it was long ago.
+	acr, _ := claims["acr"].(string)
+	session := fmt.Appendf(nil, "%x %.0f %.255s", digest[:8], authenticated, acr)
+	return &Claims{User: []byte(user), Scopes: strings.Fields(scope), Device: device, Session: session, key: k, expires: expires.Add(k.leeway).Unix()}, nil
 }

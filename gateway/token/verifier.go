@@ -26,8 +26,10 @@ var (
 
 // Claims is what a verified token says. It is shared, and must not be changed.
 type Claims struct {
-	User   []byte
-	Scopes []string
+	User    []byte
+	Scopes  []string
+	Device  string // If set, the token is good from this device only.
+	Session []byte // As link.Request has it.
 
 	key     *key
 	expires int64

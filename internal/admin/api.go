@@ -3,6 +3,7 @@ package admin
 import (
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 
@@ -44,6 +45,8 @@ var Calls = []Call{
 	{http.MethodPost, "/merchants/{merchant}/resend", RoleOperator},
 	{http.MethodGet, "/unmatched", RoleViewer},
 	{http.MethodGet, "/actions", RoleViewer},
+	{http.MethodGet, "/risk-refusals", RoleViewer},
+	{http.MethodPost, "/reveal/{id}", Reveal},
 }
 
 func (s *Server) addAPI(mux *http.ServeMux) {
@@ -81,9 +84,14 @@ func decode[T any](r *http.Request) (request T, err error) {
 	return request, nil
 }
 
+func addressOf(r *http.Request) string {
+	host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return host
+}
+
 // control sets one of the deployment's controls, or removes it if the value is nil.
 func (s *Server) control(r *http.Request, operator Operator, key string, value []byte) error {
-	err := s.process.Controls.Set(controls.Change{Operator: operator.Name, RequestID: r.Header.Get(headerRequestID), Key: key, Value: value})
+	err := s.process.Controls.Set(controls.Change{Operator: operator.Name, RequestID: r.Header.Get(headerRequestID), IP: addressOf(r), Key: key, Value: value})
 	if err == nil {
 		s.log.Info("an operator has changed a control", "operator", operator.Name, "control", key, "value", string(value))
 	}
@@ -103,7 +111,7 @@ func (s *Server) passToCell(w http.ResponseWriter, r *http.Request, operator Ope
 	request := link.Request{
 		Method: []byte(r.Method), Target: []byte(strings.TrimPrefix(r.URL.RequestURI(), Prefix)),
 		User: []byte(operator.Name), IdempotencyKey: []byte(r.Header.Get(sign.HeaderIdempotencyKey)),
-		RequestID: []byte(r.Header.Get(headerRequestID)), Body: body,
+		RequestID: []byte(r.Header.Get(headerRequestID)), ClientIP: []byte(addressOf(r)), Body: body,
 	}
 	var reply link.Reply
 	if partition, isID := id.Partition([]byte(r.PathValue("id"))); isID {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tollgate/internal/conf"
+	"tollgate/internal/problem"
 )
 
 // Config is the admin section.
@@ -15,9 +16,10 @@ type Config struct {
 
 // An Operator is a person or a script that may use the admin API.
 type Operator struct {
-	Name  string      `yaml:"name" conf:"name"`
-	Role  Role        `yaml:"role"`
-	Token conf.Secret `yaml:"token"`
+	Name      string      `yaml:"name" conf:"name"`
+	Role      Role        `yaml:"role"`
+	Token     conf.Secret `yaml:"token"`
+	MayReveal bool        `yaml:"may_reveal"` // Personal data, which no role gives.
 }
 
 // A Role says what an operator may do.
@@ -33,8 +35,18 @@ const (
 
 var roles = []Role{RoleViewer, RoleOperator, RoleFinance, RoleAdmin}
 
-func (r Role) includes(needed Role) bool {
-	return r == needed || r == RoleAdmin || needed == RoleViewer
+// Reveal stands in for a role where a call needs may_reveal.
+const Reveal Role = "may_reveal"
+
+func (o *Operator) check(needed Role) *problem.Problem {
+	switch {
+	case needed == Reveal && !o.MayReveal:
+		return problem.Forbidden.New("this needs may_reveal, which no role gives, and %s lacks it", o.Name)
+	case needed != Reveal && needed != RoleViewer && o.Role != needed && o.Role != RoleAdmin:
+		return problem.Forbidden.New("this needs the role %s, and %s has the role %s", needed, o.Name, o.Role)
+	default:
+		return nil
+	}
 }
 
 // Defaults returns the default settings.

@@ -108,8 +108,8 @@ func (s *Server) guard(needed Role, next func(http.ResponseWriter, *http.Request
 		switch operator, known := s.state.Load().operators[sha256.Sum256([]byte(token))]; {
 		case !known || !strings.EqualFold(scheme, "Bearer"):
 			refuse(w, problem.InvalidToken.New("send Authorization: Bearer with a token from admin.operators"))
-		case !operator.Role.includes(needed):
-			refuse(w, problem.Forbidden.New("this needs the role %s, and %s has the role %s", needed, operator.Name, operator.Role))
+		case operator.check(needed) != nil:
+			refuse(w, operator.check(needed))
 		default:
 			if err := next(w, r, operator); err != nil {
 				refuse(w, s.explain(err))

@@ -17,6 +17,7 @@ import (
 	"tollgate/internal/link"
 	"tollgate/payments"
 	"tollgate/payments/api"
+	"tollgate/payments/audit"
 	"tollgate/payments/move"
 	"tollgate/payments/notify"
 	"tollgate/payments/store"
@@ -68,12 +69,14 @@ func RunCell(ctx context.Context, configPath string, options CellOptions, logs i
 
 // A cell is the parts of one instance.
 type cell struct {
-	config   *Cell
-	store    *store.Store
-	core     *payments.Core
-	notifier *notify.Notifier
-	mover    *move.Mover
-	admitted chan struct{} // Closed once it has heard what the other cells claim.
+	config     *Cell
+	store      *store.Store
+	core       *payments.Core
+	notifier   *notify.Notifier
+	mover      *move.Mover
+	signer     *audit.Signer
+	masterKeys []conf.Secret
+	admitted   chan struct{} // Closed once it has heard what the other cells claim.
 }
 
 // openCell opens a cell's database, which is closed when the process stops.
@@ -87,7 +90,12 @@ func (p *process) openCell(ctx context.Context, config *Cell) (*cell, error) {
 	c := &cell{
 		config: config, store: books, core: payments.New(books, p.cluster, p.config.coreSettings(p.pool), log, time.Now),
 		notifier: notify.New(books, log, time.Now), mover: move.New(books, p.cluster, log, time.Now), admitted: make(chan struct{}),
+		signer: audit.NewSigner(books, &p.config.Audit, log, time.Now),
 	}
+	if err := c.core.CheckMasterKeys(&p.config.Encryption); err != nil {
+		return nil, err
+	}
+	p.background(c.signer.Run) // It stops after all that writes, so that it signs the last record too.
 	if p.board == nil {
 		saved, err := c.core.SavedControls()
 		if err != nil {
@@ -156,11 +164,16 @@ func (c *cell) accepts(next *Config) error {
 	if config, err := next.Cell(c.config.Name); err != nil || config.Database != c.config.Database || config.AdminListen != c.config.AdminListen {
 		return fmt.Errorf("the name, database and admin_listen of %s cannot change while it runs", c.config.Name)
 	}
-	return nil
+	if slices.Equal(next.Encryption.MasterKeys, c.masterKeys) {
+		return nil
+	}
+	return c.core.CheckMasterKeys(&next.Encryption)
 }
 
 func (c *cell) apply(config *Config, pool *channels.Pool) {
 	c.core.Apply(config.coreSettings(pool))
+	c.signer.Apply(&config.Audit)
+	c.masterKeys = config.Encryption.MasterKeys
 	endpoints := map[string][]notify.EndpointConfig{}
 	for _, merchant := range config.Merchants {
 		endpoints[merchant.ID] = merchant.Webhooks
@@ -169,7 +182,7 @@ func (c *cell) apply(config *Config, pool *channels.Pool) {
 }
 
 func (c *Config) coreSettings(pool *channels.Pool) payments.Settings {
-	s := payments.Settings{Config: &c.Payments, Channels: pool, Subscriptions: map[string][]payments.Subscription{}}
+	s := payments.Settings{Config: &c.Payments, Channels: pool, Risk: &c.Risk, Vault: &c.Encryption, Subscriptions: map[string][]payments.Subscription{}}
 	for _, merchant := range c.Merchants {
 		var subscriptions []payments.Subscription
 		for _, endpoint := range merchant.Webhooks {

@@ -19,27 +19,33 @@ import (
 	"tollgate/internal/link"
 	"tollgate/internal/redis"
 	"tollgate/payments"
+	"tollgate/payments/audit"
 	"tollgate/payments/notify"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
+	"tollgate/payments/vault"
 	"tollgate/router"
 )
 
 // Config is the whole config file. Gateways and cells can read the same one.
 type Config struct {
-	Shadow    bool             `yaml:"shadow" conf:"restart"` // The whole deployment is for shadow traffic.
-	Gateway   gateway.Config   `yaml:"gateway"`
-	Admin     admin.Config     `yaml:"admin"`
-	Tokens    token.Config     `yaml:"tokens"`
-	Merchants []Merchant       `yaml:"merchants"`
-	Link      link.Config      `yaml:"link"`
-	Redis     *redis.Config    `yaml:"redis" conf:"restart"`
-	Cells     []Cell           `yaml:"cells"`
-	Channels  []Channel        `yaml:"channels"`
-	Routing   channels.Routing `yaml:"routing"`
-	Payments  payments.Config  `yaml:"payments"`
-	Simulator *sim.Config      `yaml:"simulator" conf:"restart"`
-	Log       Log              `yaml:"log"`
-	Drain     Drain            `yaml:"drain"`
+	Shadow     bool             `yaml:"shadow" conf:"restart"` // The whole deployment is for shadow traffic.
+	Gateway    gateway.Config   `yaml:"gateway"`
+	Admin      admin.Config     `yaml:"admin"`
+	Tokens     token.Config     `yaml:"tokens"`
+	Merchants  []Merchant       `yaml:"merchants"`
+	Link       link.Config      `yaml:"link"`
+	Redis      *redis.Config    `yaml:"redis" conf:"restart"`
+	Cells      []Cell           `yaml:"cells"`
+	Channels   []Channel        `yaml:"channels"`
+	Routing    channels.Routing `yaml:"routing"`
+	Payments   payments.Config  `yaml:"payments"`
+	Risk       risk.Config      `yaml:"risk"`
+	Audit      audit.Config     `yaml:"audit"`
+	Encryption vault.Config     `yaml:"encryption"`
+	Simulator  *sim.Config      `yaml:"simulator" conf:"restart"`
+	Log        Log              `yaml:"log"`
+	Drain      Drain            `yaml:"drain"`
 
 	source *conf.Source
 }
@@ -112,6 +118,10 @@ func (c *Config) checkSecretsApart(root conf.Place) {
 	for _, operator := range c.Admin.Operators {
 		ours[operator.Token] = "an operator's token"
 	}
+	for _, key := range c.Encryption.MasterKeys {
+		ours[key] = "a master key"
+	}
+	ours[c.Audit.SigningKey] = "audit.signing_key"
 	delete(ours, "")
 	for i, merchant := range c.Merchants {
 		for j, key := range merchant.Keys {
@@ -148,6 +158,9 @@ func (c *Config) checkCore(root conf.Place) {
 		notify.CheckEndpoints(root.At("merchants", i, "webhooks"), c.Merchants[i].Webhooks)
 	}
 	c.Payments.Check(root.At("payments"))
+	c.Risk.Check(root.At("risk"))
+	c.Audit.Check(root.At("audit"), len(databases) > 0)
+	c.Encryption.Check(root.At("encryption"), len(databases) > 0)
 	if c.Simulator != nil {
 		c.Simulator.Check(root.At("simulator"))
 	}

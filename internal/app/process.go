@@ -26,6 +26,7 @@ import (
 	"tollgate/internal/controls"
 	"tollgate/internal/heap"
 	"tollgate/internal/redis"
+	"tollgate/payments"
 )
 
 // A process is one run of Tollgate, with whichever parts its command asks for.
@@ -46,7 +47,8 @@ type process struct {
 	cluster   *cluster.Cluster
 	refreshed func() // Follows each round of asking the cells.
 	board     *controls.Board
-	redis     *redis.Conn // Nil if there is none.
+	redis     *redis.Conn                 // Nil if there is none.
+	versions  chan payments.ConfigVersion // Yet to be journalled.
 	joined    bool
 	pool      *channels.Pool // Of the channels that cells call.
 
@@ -65,7 +67,8 @@ type process struct {
 // run loads the config, starts the parts, reloads on demand, and stops everything when ctx ends.
 func run(ctx context.Context, configPath string, logs io.Writer, start func(*process) error) error {
 	heap.Tune()
-	p := &process{path: configPath, metrics: metrics.NewSet(), hangups: make(chan os.Signal, 1), failed: make(chan error, 1)}
+	p := &process{path: configPath, metrics: metrics.NewSet(), hangups: make(chan os.Signal, 1), failed: make(chan error, 1),
+		versions: make(chan payments.ConfigVersion, maxVersions)}
 	signal.Notify(p.hangups, syscall.SIGHUP) // At once, since the default is to die.
 	defer signal.Stop(p.hangups)
 	p.signals, p.obstacle = make(chan os.Signal, 1), errNotUpgradable
@@ -184,6 +187,8 @@ func (p *process) join() {
 		p.joined = true
 		p.background(func(ctx context.Context) { p.cluster.Watch(ctx, p.refreshed) })
 		p.background(p.board.Run)
+		p.noteVersion(p.config, nil)
+		p.background(p.journalVersions)
 	}
 }
 

@@ -88,6 +88,9 @@ func (p *process) apply(next *Config) error {
 	for _, path := range next.source.ChangedFiles(p.config.source) {
 		p.log.Info("file changed", "file", path)
 	}
+	if len(changes) > 0 || next.source.Digest() != p.config.source.Digest() {
+		p.noteVersion(next, changes)
+	}
 	if p.adopt(next); p.applied != nil {
 		p.applied()
 	}

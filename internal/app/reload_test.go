@@ -17,6 +17,8 @@ const securedCell = `
 gateway: {routes: [{path: /, auth: none}]}
 admin: {tls: {cert_file: tls.pem, key_file: tls.pem}}
 link: {secret: link-0123456789abcdefghijklmnopqrstuvwxyz, tls: {cert_file: tls.pem, key_file: tls.pem}}
+encryption: {master_keys: [master-0123456789abcdefghijklmnopqrstuvwxyz]}
+audit: {signing_key: audit-0123456789abcdefghijklmnopqrstuvwxyz}
 cells: [{name: a, instances: ["links://%s"], admin_listen: %q, database: a.db}]
 `
 

@@ -11,7 +11,7 @@ gateway:
 admin:
   listen: "$ADMIN_LISTEN"
   operators:
-    - {name: admin, role: admin, token: $ADMIN_TOKEN}
+    - {name: admin, role: admin, token: $ADMIN_TOKEN, may_reveal: true}
 
 tokens:
   keys:
@@ -30,6 +30,14 @@ merchants:
 link:
   secret: $LINK_SECRET
 
+# Without this key the personal data in the books cannot be read.
+encryption:
+  master_keys: [$MASTER_KEY]
+
+audit:
+  signing_key: $AUDIT_KEY
+  ship_to: checkpoints
+
 channels:
   - name: sim-a
     methods: [card]
@@ -43,7 +51,7 @@ channels:
     fee: {rate: 2.5%}
     timeouts: {pay: {total: 3s}}
     generic: {url: "http://127.0.0.1:0/sim-b", secret: $SIMULATOR_SECRET}
-  # These give a page or a QR code, at which you can play the payer.
+  # These give a page or a QR code, at which you can play the payer. Stripe needs a return_url.
   - name: sim-stripe
     methods: [stripe]
     currencies: [USD, EUR, JPY, KWD, ISK]

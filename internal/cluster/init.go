@@ -25,7 +25,7 @@ func (c *Cluster) Init() error {
 	plan, used, owned := map[string][]int{}, false, map[int]bool{}
 	for _, status := range statuses {
 		for _, p := range status.Partitions {
-			used, owned[p.Number] = used || p.Seq > 0 || p.Epoch > 1, owned[p.Number] || p.Owner == status.Cell || p.Stage == Ready
+			used, owned[p.Number] = used || p.Seq > 0 && p.Number != router.Home || p.Epoch > 1, owned[p.Number] || p.Owner == status.Cell || p.Stage == Ready
 		}
 	}
 	for partition := range router.Home + 1 {

@@ -12,7 +12,8 @@ type Partition struct {
 	Move   *Move  `json:"move,omitzero"` // Replaced, never changed in place.
 	// RestoredAt is when its books last came back from a backup. Journal positions from before may have been given out again.
 	RestoredAt clock.Time `json:"restored_at,omitzero"`
-	Seq        int64      `json:"seq,omitzero"` // Of its latest journal record.
+	Seq        int64      `json:"seq,omitzero"`  // Of its latest journal record.
+	Head       string     `json:"head,omitzero"` // That record's hash.
 }
 
 // A Doubt is why a cell does not serve a partition that it owns. Only an operator can lift one.

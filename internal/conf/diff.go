@@ -11,9 +11,10 @@ import (
 // A Change is one setting that differs between two configs. Before and After are safe to log,
 // and empty where the setting is absent.
 type Change struct {
-	Setting       string
-	Before, After string
-	NeedsRestart  bool // The field, or one around it, is tagged conf:"restart".
+	Setting      string `json:"setting"`
+	Before       string `json:"before"`
+	After        string `json:"after"`
+	NeedsRestart bool   `json:"-"` // The field, or one around it, is tagged conf:"restart".
 }
 
 // Diff lists what differs between two configs of one type, in order of setting.

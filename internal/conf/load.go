@@ -5,6 +5,7 @@ package conf
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -137,6 +138,9 @@ func readBounded(path string) ([]byte, error) {
 	}
 	return content.Bytes(), nil
 }
+
+// Digest names this version of the config file, as sha256sum does.
+func (s *Source) Digest() string { return fmt.Sprintf("%x", sha256.Sum256(s.files[s.path])) }
 
 func (s *Source) report(line int, message string) {
 	s.mistakes = append(s.mistakes, fmt.Errorf("%s:%d: %s", s.path, max(line, 1), message))

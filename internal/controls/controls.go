@@ -34,6 +34,7 @@ type Document map[string]jsontext.Value
 type Change struct {
 	Operator  string         `json:"operator"`
 	RequestID string         `json:"request_id,omitzero"`
+	IP        string         `json:"ip,omitzero"`
 	Key       string         `json:"key"`
 	Value     jsontext.Value `json:"value,omitzero"`
 	// If Guarded, the change is made only while the control is Was, so that processes can race to make it.

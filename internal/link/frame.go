@@ -54,6 +54,8 @@ type Request struct {
 	ClientIP       []byte
 	Headers        Headers
 	Body           []byte
+	KeyID          []byte
+	Session        []byte // Of a user's token: a fingerprint, its auth_time and its acr, with spaces between.
 }
 
 // AddScope grants the request a scope.
@@ -74,10 +76,10 @@ func (r *Request) HasScope(scope string) bool {
 	return false
 }
 
-func (r *Request) fields() [11]*[]byte {
+func (r *Request) fields() [13]*[]byte {
 	return [...]*[]byte{
 		&r.Method, &r.Target, &r.Merchant, &r.User, &r.Scopes, &r.IdempotencyKey,
-		&r.RequestID, &r.Traceparent, &r.ClientIP, (*[]byte)(&r.Headers), &r.Body,
+		&r.RequestID, &r.Traceparent, &r.ClientIP, (*[]byte)(&r.Headers), &r.Body, &r.KeyID, &r.Session,
 	}
 }
 

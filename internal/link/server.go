@@ -156,6 +156,9 @@ func (s *Server) run(w *wire, j *job, handler Handler) {
 func (r *Reply) Refuse(p *problem.Problem, request *Request) {
 	*r = Reply{p.Status, r.Headers[:0], p.JSON(string(request.RequestID))}
 	r.Headers.AddString("Content-Type", problem.ContentType)
+	if p.Challenge != "" {
+		r.Headers.AddString("Www-Authenticate", p.Challenge)
+	}
 	if seconds := p.RetryAfter(); seconds > 0 {
 		r.Headers.AddString("Retry-After", strconv.Itoa(seconds))
 	}

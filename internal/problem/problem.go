@@ -29,6 +29,8 @@ var (
 	InvalidSignature       = Kind{401, "invalid_signature"}
 	StaleTimestamp         = Kind{401, "stale_timestamp"}
 	Forbidden              = Kind{403, "forbidden"}
+	RiskBlocked            = Kind{403, "risk_blocked"}
+	StepUpRequired         = Kind{403, "step_up_required"}
 	NotFound               = Kind{404, "not_found"}
 	MethodNotAllowed       = Kind{405, "method_not_allowed"}
 	RequestTimeout         = Kind{408, "request_timeout"}
@@ -71,8 +73,9 @@ func MissingScope(scope string) *Problem {
 // A Problem is one refusal.
 type Problem struct {
 	Kind
-	Detail string        `json:"detail"`
-	Wait   time.Duration `json:"-"` // How long until a retry is worthwhile, if known.
+	Detail    string        `json:"detail"`
+	Wait      time.Duration `json:"-"` // How long until a retry is worthwhile, if known.
+	Challenge string        `json:"-"` // For the header WWW-Authenticate.
 }
 
 func (p *Problem) Error() string { return p.Code + ": " + p.Detail }

@@ -14,6 +14,7 @@ const (
 	HeaderKeyID          = "X-Key-Id"
 	HeaderTimestamp      = "X-Timestamp"
 	HeaderNonce          = "X-Nonce"
+	HeaderDevice         = "X-Device-Id"
 	HeaderUser           = "X-User"
 	HeaderIdempotencyKey = "Idempotency-Key"
 	HeaderSignature      = "X-Signature"

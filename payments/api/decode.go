@@ -57,7 +57,7 @@ func describe(t reflect.Type) string {
 		return "a string"
 	case t.Kind() == reflect.Bool:
 		return "true or false"
-	case t.Kind() == reflect.Map:
+	case t.Kind() == reflect.Map || t.Kind() == reflect.Struct:
 		return "an object of strings"
 	default:
 		return "a whole number within range, with no quotes, fraction or exponent"

@@ -9,15 +9,18 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/go-json-experiment/json"
 
 	"tollgate/channels"
+	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
+	"tollgate/internal/sign"
 	"tollgate/payments"
 	"tollgate/payments/store"
 	"tollgate/router"
@@ -83,6 +86,7 @@ func (h *Handler) Command(request *link.Request, reply *link.Reply) {
 func (h *Handler) serve(routes []route, caller payments.Caller, request *link.Request, reply *link.Reply) {
 	caller.IdempotencyKey = string(request.IdempotencyKey)
 	caller.Trace = channels.Trace{RequestID: string(request.RequestID), Traceparent: string(request.Traceparent)}
+	caller.KeyID, caller.IP, caller.Device, caller.Session = string(request.KeyID), string(request.ClientIP), deviceOf(request), sessionOf(request)
 	c := &call{Handler: h, Caller: caller, request: request, status: http.StatusOK}
 
 	result, err := c.dispatch(routes)
@@ -101,9 +105,26 @@ func (h *Handler) serve(routes []route, caller payments.Caller, request *link.Re
 		reply.Status, reply.Body = c.status, answer.Body
 		reply.Headers.AddString("Content-Type", answer.ContentType)
 	}
-	if c.replayed && (err == nil || reply.Status == http.StatusUnprocessableEntity) {
+	if c.replayed && (err == nil || reply.Status == http.StatusUnprocessableEntity || reply.Status == http.StatusForbidden) {
 		reply.Headers.AddString("Idempotent-Replayed", "true")
 	}
+}
+
+func deviceOf(request *link.Request) string {
+	const longest = 255
+	for name, value := range request.Headers.All() {
+		if string(name) == sign.HeaderDevice {
+			return strings.ToValidUTF8(string(value[:min(len(value), longest)]), "?")
+		}
+	}
+	return ""
+}
+
+func sessionOf(request *link.Request) payments.Session {
+	token, rest, _ := strings.Cut(string(request.Session), " ")
+	at, acr, _ := strings.Cut(rest, " ")
+	seconds, _ := strconv.ParseInt(at, 10, 40) // One out of range is far from now, as it should be.
+	return payments.Session{Token: token, ACR: acr, AuthenticatedAt: clock.Time(seconds * 1000)}
 }
 
 func (c *call) dispatch(routes []route) (any, error) {

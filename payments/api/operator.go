@@ -1,19 +1,23 @@
 package api
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"tollgate/internal/clock"
 	"tollgate/payments"
+	"tollgate/payments/audit"
 	"tollgate/payments/ledger"
+	"tollgate/payments/risk"
 	"tollgate/payments/store"
+	"tollgate/payments/vault"
 )
 
 // operatorRoutes is what the admin listener may ask of a cell. internal/admin says which role may ask each.
 var operatorRoutes = []route{
-	{method: get, path: "/payments/{id}", serve: (*call).getPayment},
+	{method: get, path: "/payments/{id}", serve: (*call).getPaymentWithRisk},
 	{method: get, path: "/payments/{id}/refunds", parameters: paging, serve: (*call).listRefunds},
 	{method: get, path: "/payments/{id}/exchanges", parameters: paging, serve: (*call).listExchanges},
 	{method: post, path: "/payments/{id}/query", serve: (*call).queryPayment},
@@ -26,7 +30,31 @@ var operatorRoutes = []route{
 	{method: get, path: "/merchants/{merchant}/dead-letters", parameters: paging, serve: (*call).listDeadLetters},
 	{method: post, path: "/merchants/{merchant}/resend", serve: (*call).resend},
 	{method: get, path: "/unmatched", parameters: paging, serve: (*call).listUnmatched},
+	{method: get, path: "/risk-refusals", parameters: paging, serve: (*call).listRiskRefusals},
+	{method: post, path: "/reveal/{id}", serve: (*call).reveal},
 	{method: get, path: "/actions", parameters: paging, serve: (*call).listActions},
+}
+
+func (c *call) getPaymentWithRisk() (any, error) {
+	p, err := c.Core.Payment(&c.Caller, c.segments[0])
+	if err != nil {
+		return nil, err
+	}
+	view := payments.ViewPayment(p)
+	view.Risk = cmp.Or(p.Risk, &risk.Decision{Outcome: risk.Passed})
+	return view, nil
+}
+
+func (c *call) listRiskRefusals() (any, error) {
+	return listPage(c, c.Core.RiskRefusals, func(r *store.Record) (string, audit.Entry) { return r.ID, audit.NewEntry(r) })
+}
+
+func (c *call) reveal() (any, error) {
+	request, err := decode[payments.RevealRequest](c)
+	if err != nil {
+		return nil, err
+	}
+	return c.Core.Reveal(&c.Caller, c.segments[0], request)
 }
 
 func (c *call) queryPayment() (any, error) {
@@ -49,13 +77,12 @@ type exchangeView struct {
 	Source    string     `json:"source"`
 	Outcome   string     `json:"outcome"`
 	Mismatch  string     `json:"mismatch"`
-	Sent      string     `json:"sent"`
-	Received  string     `json:"received"`
+	Sent      int        `json:"sent_bytes"` // The messages themselves must be revealed.
+	Received  int        `json:"received_bytes"`
 }
 
 func showExchange(e *store.Exchange) (string, exchangeView) {
-	text := func(message []byte) string { return strings.ToValidUTF8(string(message), "\uFFFD") }
-	return e.ID, exchangeView{e.ID, e.At, e.PaymentID, e.Channel, e.Reference, e.Source, e.Outcome, e.Mismatch, text(e.Sent), text(e.Received)}
+	return e.ID, exchangeView{e.ID, e.At, e.PaymentID, e.Channel, e.Reference, e.Source, e.Outcome, e.Mismatch, vault.PlainSize(e.Sent), vault.PlainSize(e.Received)}
 }
 
 func (c *call) listExchanges() (any, error) {

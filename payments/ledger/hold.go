@@ -90,6 +90,9 @@ func (h *Hold) Try(amount int64, currency string, expiresAt clock.Time, wallet *
 	if h.Reason == problem.InsufficientFunds.Code {
 		return Entry{}, problem.InsufficientFunds.New("this hold was refused for lack of funds; try again under a new name")
 	}
+	if h.Reason == problem.RiskBlocked.Code {
+		return Entry{}, problem.RiskBlocked.New("this hold was not allowed")
+	}
 	if changed, err := h.step(try); !changed {
 		return Entry{}, err
 	}
@@ -99,6 +102,11 @@ func (h *Hold) Try(amount int64, currency string, expiresAt clock.Time, wallet *
 		return Entry{}, refusal
 	}
 	return Move(amount, currency, Available, Held), nil
+}
+
+// Block cancels a new hold that the risk checks do not allow, so that it stays refused.
+func (h *Hold) Block(amount int64, currency string) {
+	h.Amount, h.Currency, h.Status, h.Reason, h.Version = amount, currency, HoldCancelled, problem.RiskBlocked.Code, 1
 }
 
 // Confirm pays the merchant an amount, or all if that is 0, and frees the rest.

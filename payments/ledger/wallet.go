@@ -28,6 +28,7 @@ type Wallet struct {
 	State     WalletState
 	Balances  []Balance // In order of currency. Never changed in place, so copies of a Wallet are independent.
 	LastEntry int64     // The journal position of its latest entry, which names the one before, and so on.
+	History   []byte    // What the risk checks remember of the user. It is here because a row of its own would cost each payment a read and a write.
 }
 
 // A Balance is a wallet's money in one currency.

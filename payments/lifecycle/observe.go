@@ -31,6 +31,7 @@ type Word struct {
 // A Change is what follows from an observation. The zero Change is nothing to announce.
 type Change struct {
 	Event    string
+	Was      Status // Empty for something new.
 	Entry    ledger.Entry
 	Mismatch string // Why the word does not fit our records. It has been ignored.
 	Failover bool   // Nothing can have been charged: the caller must Try another channel, or GiveUp.
@@ -119,7 +120,7 @@ func (p *Payment) apply(n int, word Word, now clock.Time) Change {
 	case word.Outcome == channels.Succeeded:
 		p.note(n, word).Surplus = true
 		p.touch(now)
-		return Change{Event: "payment.surplus", Entry: p.charged(n, ledger.Owed(p.Merchant)), Surplus: true}
+		return Change{Event: "payment.surplus", Was: p.Status, Entry: p.charged(n, ledger.Owed(p.Merchant)), Surplus: true}
 	default:
 		return Change{}
 	}
@@ -127,7 +128,7 @@ func (p *Payment) apply(n int, word Word, now clock.Time) Change {
 
 func (p *Payment) move(n int, to Status, word Word, now clock.Time) Change {
 	p.note(n, word)
-	change := Change{Event: "payment." + string(to)}
+	change := Change{Event: "payment." + string(to), Was: p.Status}
 	var reason string
 	switch to {
 	case Succeeded:
@@ -160,7 +161,7 @@ func (p *Payment) whyClosed(now clock.Time) string {
 // GiveUp ends a payment that no channel would take, after a Change with Failover.
 func (p *Payment) GiveUp(now clock.Time) Change {
 	p.become(Failed, "channel_unavailable", now)
-	return Change{Event: "payment.failed"}
+	return Change{Event: "payment.failed", Was: Processing}
 }
 
 func (p *Payment) note(n int, word Word) *Attempt {

@@ -10,6 +10,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
+	"tollgate/payments/risk"
 )
 
 // A Status is where a payment or a refund stands.
@@ -55,12 +56,16 @@ type Payment struct {
 	ReturnURL   string
 	CreatedAt   clock.Time
 	ExpiresAt   clock.Time
+	Payer       *Payer // Masked.
+	SealedPayer string
+	Origin      string // The address and device that it was asked from, sealed.
+	Risk        *risk.Decision
 
 	Status       Status
 	Reason       string    // Why it failed or closed.
 	Attempts     []Attempt // Never changed in place, so copies of a Payment are independent.
 	NextAction   *channels.Action
-	PaymentToken string // Kept only while it may have to be sent again.
+	PaymentToken string // Sealed, and kept only while it may have to be sent again.
 	Closing      bool   // A close has been asked for.
 	Refunded     int64
 	Refunding    int64 // In refunds whose outcome is open.

@@ -133,6 +133,7 @@ func (r *Refund) Observe(p *Payment, word Word, now clock.Time) Change {
 	}
 
 	from := r.resting(p, channel)
+	change.Was = r.Status
 	p.count(r, -1, now)
 	r.Status, r.Follow, r.UpdatedAt = to, Follow{}, now
 	r.Version++

@@ -155,7 +155,7 @@ func (p *pull) switchOver(ctx context.Context, partition int) error {
 	if err := p.books.Alter([]int{partition}, func(_ *store.Tx, row *store.Partition) error {
 		err := p.expect(row, cluster.Arriving)
 		if err == nil {
-			row.Seq, row.RestoredAt = head.Seq, head.RestoredAt
+			row.Seq, row.Head, row.RestoredAt = head.Seq, head.Head, head.RestoredAt
 			p.advance(row, cluster.Ready, switchLease)
 		}
 		return err

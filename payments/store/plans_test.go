@@ -19,12 +19,12 @@ func fill(t *testing.T, address string) {
 		blob = "''"
 	}
 	for table, row := range map[string]string{
-		"journal":    "'evt_' || n, 0, n, 0, 'deposit', 'shop', 'ann', '', '{}', '', '', '', '{}', 0, 0, n - 1",
-		"payments":   "'pay_' || n, 0, 'shop', 'user' || (n % 500), 'order' || n, '', 1, '', '', '', '', '', 0, 0, 'succeeded', '', '', '', '', 0, 0, 0, 1, 0, 0, 0",
+		"journal":    "'evt_' || n, 0, n, 0, 'deposit', 'shop', 'ann', '', '{}', '', '', '', '', '', '', '', '{}', 0, 0, n - 1, ''",
+		"payments":   "'pay_' || n, 0, 'shop', 'user' || (n % 500), 'order' || n, '', 1, '', '', '', '', '', 0, 0, '', '', '', '', 'succeeded', '', '', '', '', 0, 0, 0, 1, 0, 0, 0",
 		"refunds":    "'ref_' || n, 0, 'pay_' || n, 'shop', 'ann', 1, '', 1, 0, 0, 'succeeded', '', '', 0, 1, 0, 0, 0",
 		"holds":      "'shop', 'ann', 'hold' || n, 0, '', 0, 1, '', 1, 'confirmed', 1, '', 1",
 		"transfers":  "'trf_' || n, 0, 'shop', 'ann', 'bob', 1, '', 0, 'succeeded', '', 1, 0",
-		"wallets":    "'shop', 'user' || n, 0, 'open', '', 0",
+		"wallets":    "'shop', 'user' || n, 0, 'open', '', 0, " + blob,
 		"accounts":   "'merchant:' || n || '/EUR/0', 0, '', '', 0",
 		"exchanges":  "'exc_' || n, 0, 0, 'pay_' || n, '', '', '', '', '', " + blob + ", " + blob,
 		"deliveries": "'dlv_' || n, 0, '', 'shop', 'main', 'delivered', 1, '', 0",
@@ -62,6 +62,7 @@ var queries = []struct {
 	{"deliveries' events", "(id=?)", func(s *store.Store) error {
 		return failure(s.EventsOf([]*store.Delivery{{EventID: "evt_1000"}, {EventID: "evt_2000"}, {EventID: "evt_3000"}, {EventID: "evt_4000"}}))
 	}},
+	{"risk refusals", "journal_risk_refusals", func(s *store.Store) error { return failure(s.RiskRefusals(page)) }},
 	{"operators' actions", "journal_operators", func(s *store.Store) error { return failure(s.Actions(page)) }},
 	{"payment's exchanges", "payment_id=?", func(s *store.Store) error { return failure(s.Exchanges("pay_1000", page)) }},
 	{"unmatched exchanges", "exchanges_unmatched", func(s *store.Store) error { return failure(s.Unmatched(page)) }},

@@ -2,11 +2,13 @@ package store
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/id"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 )
@@ -53,6 +55,44 @@ func (r *Reader) served(table string) string {
 
 // Note returns a note, or nil.
 func (r *Reader) Note(name string) (*Note, error) { return one(r, noteTable, "name = $1", name) }
+
+const noteNamed = "name > $1 AND name < $2"
+
+// Notes returns the notes of this cell's partitions whose names have a prefix.
+func (r *Reader) Notes(prefix string) ([]*Note, error) {
+	return list(r, noteTable, r.ours("notes")+noteNamed, prefix, prefix+last)
+}
+
+// NotesOfCell yields the cell's own notes whose names have a prefix.
+func (r *Reader) NotesOfCell(prefix string) iter.Seq2[*Note, error] {
+	return scan(r, noteTable, noteNamed+" AND partition = $3", prefix, prefix+last, Local)
+}
+
+// KeyIsUsed reports whether something has been done under an idempotency key.
+func (r *Reader) KeyIsUsed(digest string) (bool, error) {
+	receipt, err := one(r, receiptTable, "digest = $1", digest)
+	return receipt != nil, err
+}
+
+// Record returns a journal record, or nil.
+func (r *Reader) Record(id string) (*Record, error) {
+	return one(r, journalTable, r.ours("journal")+"id = $1", id)
+}
+
+// Exchange returns a message, or nil.
+func (r *Reader) Exchange(id string) (*Exchange, error) {
+	return one(r, exchangeTable, r.ours("exchanges")+"id = $1", id)
+}
+
+// JournalBetween yields the records from one time up to another, oldest first.
+func (r *Reader) JournalBetween(from, to clock.Time) iter.Seq2[*Record, error] {
+	return scan(r, journalTable, r.ours("journal")+"id >= $1 AND id < $2 ORDER BY id", id.Record.First(from), id.Record.First(to))
+}
+
+// RiskRefusals lists the movements that the risk checks have not allowed.
+func (r *Reader) RiskRefusals(page Page) ([]*Record, error) {
+	return list(r, journalTable, r.ours("journal")+"type = '"+RiskRefusal+"' AND id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
+}
 
 // Payment returns a payment, or nil.
 func (r *Reader) Payment(id string) (*lifecycle.Payment, error) {

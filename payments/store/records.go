@@ -4,6 +4,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
+	"tollgate/payments/risk"
 )
 
 // A Usage is how much of a channel's daily cap this cell has used. Local's lock guards it.
@@ -24,14 +25,23 @@ type Record struct {
 	ObjectID  string
 	Object    string // JSON.
 	Operator  string
+	KeyID     string
 	RequestID string
+	Origin    string // The caller's address and device, sealed.
+	Was       string // The object's status before.
+	Risk      *risk.Decision
 	Entry     ledger.Entry
 	// If the entry touches the user's wallet: the balance after it, and the Seq of the wallet's entry before.
 	Available, Held, Previous int64
+
+	Hash string
 }
 
-// ActionPrefix starts the Type of a record of what an operator did. Every other record is an event.
+// ActionPrefix starts the Type of a record that is for operators, mostly of what one did. Every other record is an event.
 const ActionPrefix = "operator."
+
+// RiskRefusal is the Type of the record of a movement that the risk checks did not allow.
+const RiskRefusal = ActionPrefix + "risk_refusal"
 
 // A Receipt is what was done under an idempotency key: an object made, or a refusal.
 type Receipt struct {
@@ -53,7 +63,7 @@ type Exchange struct {
 	Source         string
 	Outcome        string
 	Mismatch       string
-	Sent, Received []byte
+	Sent, Received []byte // Sealed.
 }
 
 // A DeliveryState is where a webhook stands.

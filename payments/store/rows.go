@@ -16,7 +16,8 @@ type Rows[T any] struct {
 }
 
 type slot[T any] struct {
-	row    *T // Nil if there is none. Replaced, never changed in place.
+	row    *T    // Nil if there is none. Replaced, never changed in place.
+	values []any // In its place, for a row that is only added.
 	read   bool
 	stored bool // The database has the row.
 	dirty  bool
@@ -82,11 +83,11 @@ func (r *Rows[T]) Put(row *T) {
 	s.dirty = true
 }
 
-// add saves a row that nothing will read or change, more cheaply than Put.
-func (r *Rows[T]) add(row *T) {
+// add saves the columns of a row that nothing will read or change, more cheaply than Put.
+func (r *Rows[T]) add(values []any) {
 	changed := len(r.dirty)
 	r.tx.undo = append(r.tx.undo, func() { r.dirty = r.dirty[:changed] })
-	r.dirty = append(r.dirty, &slot[T]{row: row})
+	r.dirty = append(r.dirty, &slot[T]{values: values})
 }
 
 func (r *Rows[T]) replace(key Key, row *T) *slot[T] {
@@ -125,12 +126,17 @@ func (r *Rows[T]) writes(last bool) ([]write, error) {
 			later = append(later, s)
 			continue
 		}
-		values, err := r.table.encode(s.row, s.stored)
-		if err != nil {
-			return nil, err
+		values, err := s.values, error(nil)
+		if values == nil {
+			if values, err = r.table.encode(s.row, s.stored); err != nil {
+				return nil, err
+			}
 		}
 		if r.tx.logging && r.table.partition >= 0 {
-			whole, _ := r.table.encode(s.row, false) // It has been stored, or has just been encoded.
+			whole := values
+			if s.stored {
+				whole, _ = r.table.encode(s.row, false) // What does not change has been stored before.
+			}
 			r.tx.log(&r.table.shape, whole)
 		}
 		if s.stored {

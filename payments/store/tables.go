@@ -7,12 +7,12 @@ import (
 
 // Each table lists its key, then its other columns that never change, then those that do.
 
-var partitionTable = newTable("partitions", "partition", "", "owner epoch doubt stage move restored_at seq", func(p *Partition) []any {
-	return []any{&p.Number, &p.Owner, &p.Epoch, (*string)(&p.Doubt), (*string)(&p.Stage), &p.Move, (*int64)(&p.RestoredAt), &p.Seq}
+var partitionTable = newTable("partitions", "partition", "", "owner epoch doubt stage move restored_at seq head", func(p *Partition) []any {
+	return []any{&p.Number, &p.Owner, &p.Epoch, (*string)(&p.Doubt), (*string)(&p.Stage), &p.Move, (*int64)(&p.RestoredAt), &p.Seq, &p.Head}
 })
 
 // headTable is the part of a partition's row that each journal record changes.
-var headTable = newTable("partitions", "partition", "", "seq", func(p *Partition) []any { return []any{&p.Number, &p.Seq} })
+var headTable = newTable("partitions", "partition", "", "seq head", func(p *Partition) []any { return []any{&p.Number, &p.Seq, &p.Head} })
 
 // partitioned is every table whose rows move with their partition. A test holds it against the schema.
 var partitioned = []*shape{
@@ -25,11 +25,12 @@ var changeTable = newTable("changes", "id", "move images", "", func(l *logged) [
 var noteTable = newTable("notes", "name", "partition", "body", func(n *Note) []any { return []any{&n.Name, &n.Partition, &n.Body} })
 
 var journalTable = newTable("journal", "id",
-	"partition seq at type merchant user_id object_id object operator request_id currency legs available held previous", "",
+	"partition seq at type merchant user_id object_id object operator key_id request_id origin was risk currency legs available held previous hash", "",
 	func(r *Record) []any {
 		return []any{
 			&r.ID, &r.Partition, &r.Seq, (*int64)(&r.At), &r.Type, &r.Merchant, &r.User, &r.ObjectID, &r.Object,
-			&r.Operator, &r.RequestID, &r.Entry.Currency, &r.Entry.Legs, &r.Available, &r.Held, &r.Previous,
+			&r.Operator, &r.KeyID, &r.RequestID, &r.Origin, &r.Was, &r.Risk,
+			&r.Entry.Currency, &r.Entry.Legs, &r.Available, &r.Held, &r.Previous, &r.Hash,
 		}
 	})
 
@@ -45,17 +46,18 @@ var usageTable = newTable("cap_usage", "channel currency day", "", "amount", fun
 	return []any{&u.Channel, &u.Currency, &u.Day, &u.Amount}
 })
 
-var walletTable = newTable("wallets", "merchant user_id", "partition", "state balances last_entry", func(w *ledger.Wallet) []any {
-	return []any{&w.Merchant, &w.User, &w.Partition, (*string)(&w.State), &w.Balances, &w.LastEntry}
+var walletTable = newTable("wallets", "merchant user_id", "partition", "state balances last_entry history", func(w *ledger.Wallet) []any {
+	return []any{&w.Merchant, &w.User, &w.Partition, (*string)(&w.State), &w.Balances, &w.LastEntry, &w.History}
 })
 
 var paymentTable = newTable("payments", "id",
-	"partition merchant user_id order_no purpose amount currency method description metadata return_url created_at expires_at",
+	"partition merchant user_id order_no purpose amount currency method description metadata return_url created_at expires_at payer sealed_payer origin risk",
 	"status reason attempts next_action payment_token closing refunded refunding version updated_at due_at polls",
 	func(p *lifecycle.Payment) []any {
 		return []any{
 			&p.ID, &p.Partition, &p.Merchant, &p.User, &p.OrderNo, (*string)(&p.Purpose), &p.Amount, &p.Currency, &p.Method,
 			&p.Description, &p.Metadata, &p.ReturnURL, (*int64)(&p.CreatedAt), (*int64)(&p.ExpiresAt),
+			&p.Payer, &p.SealedPayer, &p.Origin, &p.Risk,
 			(*string)(&p.Status), &p.Reason, &p.Attempts, &p.NextAction, &p.PaymentToken, &p.Closing, &p.Refunded, &p.Refunding,
 			&p.Version, (*int64)(&p.UpdatedAt), (*int64)(&p.DueAt), &p.Polls,
 		}

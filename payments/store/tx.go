@@ -34,6 +34,7 @@ type Tx struct {
 	locked     map[int]*lockedPartition
 	logging    bool // Some partition is in a move.
 	statements []write
+	line       []byte   // Of the record being hashed.
 	undo       []func() // Of the command that is running.
 	command    *Command
 	writing    chan error // Gives the result of the writes that are under way, if any are.
@@ -100,7 +101,7 @@ func (tx *Tx) commit() error {
 	heads, wholes := write{shape: &headTable.shape, verb: update}, write{shape: &partitionTable.shape, verb: update}
 	for _, p := range tx.locked {
 		but := p.is
-		if but.Seq = p.was.Seq; but != p.was {
+		if but.Seq, but.Head = p.was.Seq, p.was.Head; but != p.was {
 			values, _ := partitionTable.encode(&p.is, true) // Its JSON is of names and numbers, which cannot fail.
 			wholes.rows = append(wholes.rows, values)
 		} else if p.is != p.was {
@@ -162,12 +163,13 @@ func (tx *Tx) Partition(partition int) *Partition {
 	return &p.is
 }
 
-// Append adds a record to its partition's journal, and gives it its ID and Seq. It must not be changed afterwards.
+// Append adds a record to its partition's journal, and gives it its ID, Seq and Hash.
 func (tx *Tx) Append(r *Record) {
 	p := tx.Partition(r.Partition)
 	p.Seq++
 	r.ID, r.Seq = id.Record.New(r.Partition, r.At), p.Seq
-	tx.journal.add(r)
+	tx.journal.add(tx.chain(r, p.Head))
+	p.Head = r.Hash
 }
 
 // WantOrder is Rows.Want for Order.

@@ -19,10 +19,11 @@ CREATE TABLE partitions (
     stage       {text} NOT NULL,
     move        {text} NOT NULL, -- JSON.
     restored_at BIGINT NOT NULL,
-    seq         BIGINT NOT NULL  -- Of its latest journal record.
+    seq         BIGINT NOT NULL, -- Of its latest journal record,
+    head        {text} NOT NULL  -- and that record's hash.
 ) {busy};
 WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 257)
-INSERT INTO partitions SELECT n, '', 0, '', '', '', 0, 0 FROM numbers;
+INSERT INTO partitions SELECT n, '', 0, '', '', '', 0, 0, '' FROM numbers;
 
 -- While a partition is leaving: each row written to it, for the cell that is copying it.
 CREATE TABLE changes (
@@ -49,15 +50,21 @@ CREATE TABLE journal (
     object_id  {text} NOT NULL,
     object     {text} NOT NULL, -- JSON: the object as it then stood.
     operator   {text} NOT NULL,
+    key_id     {text} NOT NULL,
     request_id {text} NOT NULL,
+    origin     {text} NOT NULL, -- Sealed: the caller's address and device.
+    was        {text} NOT NULL, -- The object's status before.
+    risk       {text} NOT NULL, -- JSON, if any rule was true.
     currency   {text} NOT NULL,
     legs       {text} NOT NULL, -- JSON: the amount for each account. They sum to zero.
     available  BIGINT NOT NULL, -- If a leg is the user's wallet: its balance afterwards,
     held       BIGINT NOT NULL,
-    previous   BIGINT NOT NULL  -- and the seq of its entry before, which spares an index.
+    previous   BIGINT NOT NULL, -- and the seq of its entry before, which spares an index.
+    hash       {text} NOT NULL  -- Of the hash before, and all the columns above.
 );
 CREATE UNIQUE INDEX journal_position ON journal (partition, seq);
 CREATE INDEX journal_operators ON journal (id) WHERE operator <> '';
+CREATE INDEX journal_risk_refusals ON journal (id) WHERE type = 'operator.risk_refusal';
 
 CREATE TABLE idempotency_keys (
     digest      {text} NOT NULL PRIMARY KEY, -- Of merchant, user and key.
@@ -91,6 +98,7 @@ CREATE TABLE wallets (
     state      {text} NOT NULL,
     balances   {text} NOT NULL, -- JSON.
     last_entry BIGINT NOT NULL,
+    history    {blob} NOT NULL, -- What the risk checks remember of the user.
     PRIMARY KEY (merchant, user_id)
 ) {keyed} {busy};
 
@@ -109,11 +117,15 @@ CREATE TABLE payments (
     return_url    {text} NOT NULL,
     created_at    BIGINT NOT NULL,
     expires_at    BIGINT NOT NULL,
+    payer         {text} NOT NULL, -- JSON, masked.
+    sealed_payer  {text} NOT NULL,
+    origin        {text} NOT NULL, -- Sealed.
+    risk          {text} NOT NULL, -- JSON.
     status        {text} NOT NULL,
     reason        {text} NOT NULL,
     attempts      {text} NOT NULL, -- JSON.
     next_action   {text} NOT NULL, -- JSON.
-    payment_token {text} NOT NULL,
+    payment_token {text} NOT NULL, -- Sealed.
     closing       BIGINT NOT NULL,
     refunded      BIGINT NOT NULL,
     refunding     BIGINT NOT NULL,
@@ -193,7 +205,7 @@ CREATE TABLE arrivals (
     refusal   {text} NOT NULL
 ) {keyed};
 
--- Every message to and from a channel.
+-- Every message to and from a channel, sealed.
 CREATE TABLE exchanges (
     id         {text} NOT NULL PRIMARY KEY,
     partition  BIGINT NOT NULL,

@@ -1,0 +1,125 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"tollgate/internal/clock"
+	"tollgate/payments/store"
+)
+
+// The database keeps the latest checkpoint, the last of each minute for a day, and the last of each day for ever.
+const (
+	checkpointNotes = "checkpoint/"
+	latestNote      = checkpointNotes + "latest"
+)
+
+// A Signer makes one instance's checkpoints.
+type Signer struct {
+	books  *store.Store
+	log    *slog.Logger
+	now    func() time.Time
+	config atomic.Pointer[Config]
+	last   *Checkpoint // That this instance signed or, at first, found.
+	key    PublicKey   // That it was signed with.
+}
+
+// NewSigner returns a signer for a checked config.
+func NewSigner(books *store.Store, config *Config, log *slog.Logger, now func() time.Time) *Signer {
+	s := &Signer{books: books, log: log, now: now}
+	s.Apply(config)
+	return s
+}
+
+// Apply puts a checked config in force.
+func (s *Signer) Apply(config *Config) { s.config.Store(config) }
+
+// Run signs at once, then as often as the config says, and a last time when ctx ends.
+func (s *Signer) Run(ctx context.Context) {
+	failing := metrics.GetOrCreateGauge(fmt.Sprintf(`tollgate_audit_signing_fails{cell=%q}`, s.books.Cell()), nil)
+	for ending := false; ; {
+		wait := s.config.Load().Every
+		if err := s.Sign(); err != nil {
+			s.log.Error("cannot sign a checkpoint of the audit trail", "error", err)
+			failing.Set(1)
+		} else if failing.Set(0); s.last == nil { // It has no partitions yet.
+			wait = min(wait, 250*time.Millisecond)
+		}
+		if ending {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			ending = true
+		case <-time.After(wait):
+		}
+	}
+}
+
+// Sign makes a checkpoint, unless nothing has changed. It refuses if a chain no longer passes through the last
+// one: signing then would make a forgery good.
+func (s *Signer) Sign() error {
+	config := s.config.Load()
+	next := &Checkpoint{Cell: s.books.Cell(), At: clock.At(s.now())}
+	if err := s.books.ReadAll(func(books *store.Reader, partitions []*store.Partition) error {
+		for _, p := range partitions {
+			if p.ReadableBy(next.Cell) {
+				next.Heads = append(next.Heads, Head{p.Number, p.Seq, p.Head})
+			}
+		}
+		return s.checkContinues(books, partitions, config)
+	}); err != nil || next.Heads == nil {
+		return err
+	}
+	if s.last != nil && slices.Equal(next.Heads, s.last.Heads) && s.key == config.Trusted()[0] {
+		return nil
+	}
+
+	line := config.sign(next)
+	if err := s.books.Do(&store.Command{Partitions: []int{store.Local}, Apply: func(tx *store.Tx) error {
+		for _, name := range []string{latestNote, next.At.Std().Format(checkpointNotes + "15:04"), next.At.Std().Format(checkpointNotes + time.DateOnly)} {
+			tx.Notes.Get(name)
+			tx.Notes.Put(&store.Note{Name: name, Partition: store.Local, Body: string(line)})
+		}
+		return nil
+	}}); err != nil {
+		return err
+	}
+	if config.ShipTo != "" {
+		if err := ship(config.ShipTo, next, line); err != nil {
+			return fmt.Errorf("ship it: %w", err)
+		}
+	}
+	s.last, s.key = next, config.Trusted()[0]
+	return nil
+}
+
+func (s *Signer) checkContinues(books *store.Reader, partitions []*store.Partition, config *Config) error {
+	if s.last == nil {
+		note, err := books.Note(latestNote)
+		if note == nil {
+			return err
+		}
+		if s.last, err = open([]byte(note.Body), config.Trusted()); err != nil {
+			return fmt.Errorf("the last one cannot be believed: %w; if that key was ours, add it to audit.public_keys", err)
+		}
+	}
+	for _, head := range s.last.Heads {
+		// An operator has accepted the loss of a restored partition's tail.
+		if p := partitions[head.Partition]; !p.ReadableBy(books.Cell()) || p.RestoredAt >= s.last.At || head.Seq == 0 || p.Seq == head.Seq && p.Head == head.Hash {
+			continue
+		}
+		if record, err := books.RecordAt(head.Partition, head.Seq); err != nil {
+			return err
+		} else if record == nil || record.Hash != head.Hash {
+			return fmt.Errorf("record %d of partition %d is no longer as it was signed; run: tollgate audit verify", head.Seq, head.Partition)
+		}
+	}
+	return nil
+}

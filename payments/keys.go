@@ -1,0 +1,120 @@
+package payments
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/VictoriaMetrics/metrics"
+	"github.com/go-json-experiment/json"
+
+	"tollgate/payments/store"
+	"tollgate/payments/vault"
+)
+
+const keyNotes = "data-key/"
+
+// A heldKey is a partition's data key, as its books had it in one epoch. A restore begins another.
+type heldKey struct {
+	*vault.Key
+	epoch int64
+}
+
+// key returns a partition's data key. It commits a new one before anything is sealed under it.
+func (c *Core) key(partition int) (*vault.Key, error) {
+	if held := c.keys[partition].Load(); held != nil && held.epoch == c.store.Epoch(partition) {
+		return held.Key, nil
+	}
+	held := new(heldKey)
+	if err := c.do(new(Caller), nil, func(w *work) (err error) {
+		held.epoch = w.Partition(partition).Epoch
+		return w.changeKey(partition, func(wrapped *vault.Wrapped) error {
+			if wrapped.Master == "" {
+				*wrapped = w.Vault.NewDataKey()
+			}
+			held.Key, err = w.Vault.Unwrap(*wrapped)
+			return err
+		})
+	}, partition); err != nil {
+		return nil, err
+	}
+	c.keys[partition].Store(held)
+	return held.Key, nil
+}
+
+// open decrypts, also for a partition that has left since the text was read.
+func (c *Core) open(partition int, purpose vault.Purpose, sealed string) (string, error) {
+	if sealed == "" {
+		return "", nil
+	}
+	key, err := c.key(partition)
+	if held := c.keys[partition].Load(); err != nil && held != nil {
+		key, err = held.Key, nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return key.OpenText(purpose, sealed)
+}
+
+func (w *work) changeKey(partition int, change func(*vault.Wrapped) error) error {
+	var wrapped vault.Wrapped
+	name := fmt.Sprintf("%s%03d", keyNotes, partition)
+	if note := w.Notes.Get(name); note != nil {
+		if err := json.Unmarshal([]byte(note.Body), &wrapped); err != nil {
+			return err
+		}
+	}
+	before := wrapped.Master
+	if err := change(&wrapped); err != nil || wrapped.Master == before {
+		return err
+	}
+	text, err := json.Marshal(wrapped)
+	w.Notes.Put(&store.Note{Name: name, Partition: partition, Body: string(text)})
+	return err
+}
+
+// masters returns the id of the master key that each partition's data key is under.
+func (c *Core) masters() (map[int]string, error) {
+	notes, err := c.store.Notes(keyNotes)
+	masters := map[int]string{}
+	for _, note := range notes {
+		var wrapped vault.Wrapped
+		err = errors.Join(err, json.Unmarshal([]byte(note.Body), &wrapped))
+		masters[note.Partition] = wrapped.Master
+	}
+	return masters, err
+}
+
+// CheckMasterKeys refuses a config with which some of the books could not be read.
+func (c *Core) CheckMasterKeys(config *vault.Config) error {
+	masters, err := c.masters()
+	ids := config.IDs()
+	for _, id := range masters {
+		if !slices.Contains(ids, id) {
+			return vault.ErrNoMaster
+		}
+	}
+	return err
+}
+
+// Rewrap puts every data key under the first master key.
+func (c *Core) Rewrap() (more bool, err error) {
+	masters, err := c.masters()
+	first, behind := c.settings.Load().Vault.IDs()[0], 0
+	for partition, id := range masters {
+		if id == first || c.store.Epoch(partition) == 0 {
+			continue
+		}
+		if failure := c.do(new(Caller), nil, func(w *work) error {
+			return w.changeKey(partition, func(wrapped *vault.Wrapped) (err error) {
+				*wrapped, err = w.Vault.Rewrap(*wrapped)
+				return err
+			})
+		}, partition); failure != nil {
+			err, behind = failure, behind+1
+		}
+	}
+	metrics.GetOrCreateGauge(fmt.Sprintf(`tollgate_data_keys_behind{cell=%q,master=%q}`, c.store.Cell(), first), nil).Set(float64(behind))
+	return false, err
+}
