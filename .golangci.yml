@@ -12,7 +12,7 @@ linters:
       # Each layer imports only those above it; docs/architecture.md has the table. Tests may reach down.
       rules:
         words:
-          files: ["**/internal/{clock,conf,heap,id,link,money,outbound,problem,redis,sign,sock,statefile}/*.go", "!$test"]
+          files: ["**/internal/{clock,conf,heap,id,link,money,outbound,problem,redis,rsakey,sign,sock,statefile}/*.go", "!$test"]
           deny: [{pkg: tollgate/breaker}, {pkg: tollgate/limiter}, {pkg: tollgate/router}, {pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         breaker:
           files: ["${base-path}/breaker/**", "!$test"]
@@ -36,7 +36,7 @@ linters:
           files: ["${base-path}/payments/**", "!$test"]
           deny: [{pkg: tollgate/gateway}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         rules:
-          files: ["${base-path}/payments/{ledger,lifecycle}/**", "!$test"]
+          files: ["${base-path}/payments/{ledger,lifecycle,match,risk,vault}/**", "!$test"]
           deny: [{pkg: tollgate/payments$}, {pkg: tollgate/payments/store}, {pkg: tollgate/payments/notify}, {pkg: tollgate/payments/verify}, {pkg: tollgate/payments/api}, {pkg: database/sql}]
         store:
           files: ["${base-path}/payments/store/**", "!$test"]
@@ -45,7 +45,7 @@ linters:
           files: ["${base-path}/payments/*.go", "!$test"]
           deny: [{pkg: tollgate/payments/notify}, {pkg: tollgate/payments/verify}, {pkg: tollgate/payments/api}, {pkg: database/sql}]
         background:
-          files: ["${base-path}/payments/{move,notify,verify}/**", "!$test"]
+          files: ["${base-path}/payments/{audit,move,notify,reconcile,verify}/**", "!$test"]
           deny: [{pkg: tollgate/payments/api}, {pkg: database/sql}]
         admin:
           files: ["${base-path}/internal/admin/**", "!$test"]

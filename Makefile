@@ -21,6 +21,7 @@ lint: $(GOLANGCI_LINT) ## Check format, types, style and the import rules.
 bench: build ## Measure Tollgate beside its peers; docs/performance.md says what that needs.
 	bin/tollgate bench edge $(BENCHFLAGS)
 	bin/tollgate bench hang $(BENCHFLAGS)
+	bin/tollgate bench security $(BENCHFLAGS)
 	bin/tollgate bench ledger $(BENCHFLAGS)
 	bin/tollgate bench routing $(BENCHFLAGS)
 	bin/tollgate bench reconcile $(BENCHFLAGS)

@@ -36,12 +36,14 @@ merchants:
     keys: [{id: cards, secret: %[3]s-cards, scopes: [payments:write]}]
     webhooks: [{name: main, url: "http://%[4]s/", secrets: [whsec_%[5]s]}]
 link: {secret: %[3]s-link}
-encryption: {master_keys: [%[3]s-master]}
-audit: {signing_key: %[3]s-audit}
 cells: [{name: cell-0, instances: ["link://127.0.0.1:0"], database: %[6]q}]
 channels:
   - {name: sim, methods: [card], currencies: [USD], fee: {rate: 2%%}, generic: {url: "http://127.0.0.1:0/sim", secret: %[3]s-sim}}
 simulator: {listen: "127.0.0.1:0", secret: %[3]s-sim}
+` + keysConfig
+
+const keysConfig = `encryption: {master_keys: [%[3]s-master]}
+audit: {signing_key: %[3]s-audit}
 `
 
 // A deployment is one cell's books. They are served by tollgate up, or opened in this process, but not both at once.
@@ -60,7 +62,12 @@ type deployment struct {
 }
 
 // newDeployment tops up every user's wallet. The caller closes the deployment even if that fails.
-func newDeployment(ctx context.Context, program, database string) (d *deployment, err error) {
+func newDeployment(ctx context.Context, program, database string) (*deployment, error) {
+	return deploy(ctx, program, database, deploymentConfig)
+}
+
+// deploy is newDeployment for a program that must be given only a part of the config.
+func deploy(ctx context.Context, program, database, served string) (d *deployment, err error) {
 	d = &deployment{ctx: ctx, program: program, secret: rand.Text() + rand.Text()}
 	if d.dir, err = os.MkdirTemp("", "tollgate-bench-"); err != nil {
 		return d, err
@@ -73,12 +80,14 @@ func newDeployment(ctx context.Context, program, database string) (d *deployment
 	if err != nil {
 		return d, err
 	}
-	config := fmt.Appendf(nil, deploymentConfig, addresses[0], addresses[1], d.secret,
-		d.receiver.listener.Addr(), base64.StdEncoding.EncodeToString([]byte(d.secret)), d.database)
-	if err := os.WriteFile(filepath.Join(d.dir, "tollgate.yaml"), config, 0o600); err != nil {
-		return d, err
+	write := func(config string) error {
+		return os.WriteFile(filepath.Join(d.dir, "tollgate.yaml"), fmt.Appendf(nil, config, addresses[0], addresses[1], d.secret,
+			d.receiver.listener.Addr(), base64.StdEncoding.EncodeToString([]byte(d.secret)), d.database), 0o600)
 	}
-	if d.config, err = app.LoadDir(d.dir); err != nil {
+	if err = write(deploymentConfig); err == nil {
+		d.config, err = app.LoadDir(d.dir)
+	}
+	if err = cmp.Or(err, write(served)); err != nil {
 		return d, err
 	}
 	if d.users, err = NumberedUsers(ledgerUsers, func(user string) (string, error) { return d.config.MintToken(user) }); err != nil {

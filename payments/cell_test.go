@@ -53,6 +53,7 @@ type cell struct {
 	settings payments.Settings
 	bank     *bank
 	millis   *atomic.Int64
+	damaged  bool // On purpose, so the books are not verified at the end.
 }
 
 func onEachDatabase(t *testing.T, test func(*testing.T, *cell)) {
@@ -77,6 +78,9 @@ func newCell(t *testing.T, address string) *cell {
 	}
 	c.ok(c.books.Claim(all))
 	t.Cleanup(func() {
+		if c.damaged {
+			return
+		}
 		for _, fault := range c.faults() {
 			t.Error("verify:", fault)
 		}

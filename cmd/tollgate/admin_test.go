@@ -48,6 +48,9 @@ func TestAdminRolesAndJournal(t *testing.T) {
 		"resend":         {"operator", "", `{"event":"` + allEvents(t, alice)[0].ID + `"}`, "200", "resend"},
 	}
 	for _, call := range admin.Calls {
+		if call.Role == admin.Reveal {
+			continue
+		}
 		change := changes[call.Path[strings.LastIndex(call.Path, "/")+1:]]
 		if call.Method == http.MethodGet {
 			change.id, change.body, change.action = paid.ID, "", ""

@@ -44,7 +44,7 @@ func (t *trail) open(ctx context.Context, use func([]*store.Reader, audit.Config
 	}
 	var cells []*store.Reader
 	for _, address := range databases {
-		books, err := store.OpenReader(ctx, address, store.AnyCell)
+		books, err := store.OpenAnyReader(ctx, address)
 		if err != nil {
 			return err
 		}

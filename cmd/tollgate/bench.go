@@ -12,14 +12,15 @@ import (
 )
 
 type benchCommand struct {
-	Load    loadCommand       `cmd:"" help:"Send signed payments to a gateway, and report rate and latency."`
-	Stub    stubCommand       `cmd:"" help:"Answer 200 on every instance address in a config."`
-	Edge    edgeCommand       `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
-	Routing routingCommand    `cmd:"" help:"Count the payments that the scorer loses in simulated incidents, beside three usual routers."`
-	Hang    hangCommand       `cmd:"" help:"Measure what a hung channel does to payments on the others."`
-	Ledger  ledgerCommand     `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
-	Cells   benchCellsCommand `cmd:"" help:"Time moves of partitions, lost instances and cells, and database failover, under load."`
-	Fleet   fleetCommand      `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
+	Load     loadCommand       `cmd:"" help:"Send signed payments to a gateway, and report rate and latency."`
+	Stub     stubCommand       `cmd:"" help:"Answer 200 on every instance address in a config."`
+	Edge     edgeCommand       `cmd:"" help:"Measure the gateway beside nginx with LuaJIT and HAProxy."`
+	Routing  routingCommand    `cmd:"" help:"Count the payments that the scorer loses in simulated incidents, beside three usual routers."`
+	Hang     hangCommand       `cmd:"" help:"Measure what a hung channel does to payments on the others."`
+	Ledger   ledgerCommand     `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
+	Cells    benchCellsCommand `cmd:"" help:"Time moves of partitions, lost instances and cells, and database failover, under load."`
+	Fleet    fleetCommand      `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
+	Security securityCommand   `cmd:"" help:"Measure the risk rules, the audit trail and encryption."`
 
 	Reconcile reconcileBenchCommand `cmd:"" help:"Measure file against file, 5 million rows a side, beside DuckDB."`
 }
@@ -78,4 +79,15 @@ type hangCommand struct{ comparison }
 
 func (c *hangCommand) Run(ctx context.Context) error {
 	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Hang{Options: options}).Run(ctx) })
+}
+
+type securityCommand struct {
+	comparison
+	Without string `placeholder:"PROGRAM" type:"existingfile" help:"A tollgate built without them, to compare with."`
+}
+
+func (c *securityCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) {
+		return (&bench.Security{Options: options, Without: c.Without}).Run(ctx)
+	})
 }

@@ -53,9 +53,6 @@ func (s *Store) remember(p *Partition) {
 	}
 }
 
-// Epoch returns that of a partition when it was last seen to be this cell's, or else 0.
-func (s *Store) Epoch(partition int) int64 { return s.epochs[partition].Load() }
-
 // PartitionsOwned returns how many of the users' partitions were lately this cell's.
 func (s *Store) PartitionsOwned() (count int) {
 	for i := range router.Partitions {

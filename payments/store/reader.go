@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/stdlib"
-
-	"tollgate/internal/conf"
 )
 
 const (
@@ -30,18 +28,12 @@ type Reader struct {
 	statements sync.Map // Prepared, by their text.
 }
 
-// AnyCell stands for the name of whichever cell a database is.
-const AnyCell = "a cell"
-
 // OpenReader opens a cell's database to be read, whether or not the cell is running.
 func OpenReader(ctx context.Context, address, cell string) (*Reader, error) {
 	db, err := openReadOnly(address)
 	if err == nil {
 		db.SetMaxOpenConns(readConnections)
 		db.SetMaxIdleConns(readConnections)
-		if cell == AnyCell && db.QueryRowContext(ctx, "SELECT name FROM cell").Scan(&cell) == nil && !conf.IsName(cell) {
-			cell = AnyCell
-		}
 		if err = identify(ctx, db, cell); err == nil {
 			r := &Reader{cell: cell, file: address, db: db, standbys: "''"}
 			if IsPostgres(address) {

@@ -21,6 +21,8 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 	"golang.org/x/time/rate"
+
+	"tollgate/internal/conf"
 )
 
 // A writer is the committer's connection to one kind of database.
@@ -87,6 +89,20 @@ var (
 	commandsQueued = metrics.NewGauge("tollgate_store_queued_commands", nil)
 	commitTime     = metrics.NewPrometheusHistogramExt("tollgate_store_commit_duration_seconds", []float64{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2})
 )
+
+// OpenAnyReader is OpenReader for whichever cell a database is.
+func OpenAnyReader(ctx context.Context, address string) (*Reader, error) {
+	db, err := openReadOnly(address)
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	var cell string
+	if err := db.QueryRowContext(ctx, "SELECT name FROM cell").Scan(&cell); err != nil || !conf.IsName(cell) {
+		return nil, errors.Join(errors.New("a database is not Tollgate's, or cannot be reached"), err)
+	}
+	return OpenReader(ctx, address, cell)
+}
 
 // IsPostgres reports whether a database's address is a PostgreSQL URL, not the path of an SQLite file.
 func IsPostgres(address string) bool {
@@ -168,6 +184,9 @@ func (s *Store) Trouble() error {
 		return nil
 	}})
 }
+
+// Epoch returns that of a partition when it was last seen to be this cell's, or else 0.
+func (s *Store) Epoch(partition int) int64 { return s.epochs[partition].Load() }
 
 // Enqueued returns a channel that is signalled when this process adds to an endpoint's outbox.
 func (s *Store) Enqueued(merchant, endpoint string) <-chan struct{} {
