@@ -5,6 +5,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -100,7 +101,7 @@ func (c *Conn) within(s *session, calls func(context.Context, rueidis.Client) er
 		return nil
 	}
 	if c.session.CompareAndSwap(s, nil) {
-		c.report(err)
+		c.report(cmp.Or(context.Cause(s.ctx), err))
 		go s.close()
 	}
 	return ErrDown

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -25,32 +25,35 @@ const (
 
 // A session is a time in which Redis has answered every call, and is not known to have lost anything.
 type session struct {
-	client  rueidis.Client
-	ctx     context.Context
-	end     context.CancelFunc
-	id      string
-	beats   int
-	dialled sync.Map
+	client rueidis.Client
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	id     string
+	beats  int
 }
 
 func (c *Conn) connect(afterOutage bool) (err error) {
 	s, config := &session{id: rand.Text()[:12]}, c.config
-	s.ctx, s.end = context.WithCancel(context.Background())
-	dialer := net.Dialer{Timeout: connectTimeout}
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	servers, sentinels := net.Dialer{Timeout: connectTimeout}, net.Dialer{Timeout: 2 * connectTimeout}
 	s.client, err = rueidis.NewClient(rueidis.ClientOption{
 		InitAddress: append([]string(nil), config.Addresses...), Username: config.Username, Password: string(config.Password),
 		Sentinel: rueidis.SentinelOption{
-			MasterSet: config.Sentinel.Master, Username: config.Sentinel.Username, Password: string(config.Sentinel.Password), Dialer: dialer,
+			MasterSet: config.Sentinel.Master, Username: config.Sentinel.Username, Password: string(config.Sentinel.Password), Dialer: sentinels,
 		},
-		Dialer: dialer, ConnWriteTimeout: connectTimeout + config.Timeout,
-		DialCtxFn: func(_ context.Context, address string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
-			return s.dial(config, address)
+		Dialer: servers, ConnWriteTimeout: connectTimeout + config.Timeout,
+		DialCtxFn: func(_ context.Context, address string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
+			conn, err := s.dial(config, address)
+			if err == nil && dialer.Timeout == servers.Timeout { // Nothing else tells a server from a sentinel, which holds no data.
+				conn = watched{conn, s}
+			}
+			return conn, err
 		},
 		// A SET NX that was sent twice would find its own nonce.
 		DisableRetry: true, DisableCache: true, AlwaysPipelining: true, PipelineMultiplex: -1,
 	})
 	if err != nil {
-		s.end()
+		s.end(nil)
 		return err
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, connectTimeout+config.Timeout)
@@ -76,15 +79,26 @@ func (s *session) dial(config *Config, address string) (net.Conn, error) {
 		return nil, err
 	}
 	context.AfterFunc(s.ctx, func() { _ = conn.Close() }) // Calls that wait for room in the client's queue heed nothing else.
-	// The server may have restarted between two calls. Sentinels are dialled again as a matter of course.
-	if _, again := s.dialled.LoadOrStore(address, true); again && config.Sentinel.Master == "" {
-		s.end()
+	return conn, nil
+}
+
+// A watched connection ends the session if the server ends it. The client would dial again without a word,
+// and might find a server that has restarted empty.
+type watched struct {
+	net.Conn
+	session *session
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
+	if err != nil && !errors.Is(err, net.ErrClosed) && !errors.Is(err, os.ErrDeadlineExceeded) {
+		w.session.end(fmt.Errorf("the connection to %s ended: %w", w.RemoteAddr(), err))
 	}
-	return conn, s.ctx.Err()
+	return n, err
 }
 
 func (s *session) close() {
-	s.end()
+	s.end(nil)
 	s.client.Close()
 }
 
