@@ -78,8 +78,9 @@ func (c *child) stop() {
 }
 
 // cpu returns the processor time used so far by the server and its worker processes, user and system.
-func (c *child) cpu() (total time.Duration, err error) {
-	own := c.cmd.Process.Pid
+func (c *child) cpu() (time.Duration, error) { return cpuOf(c.cmd.Process.Pid) }
+
+func cpuOf(own int) (total time.Duration, err error) {
 	pids := []int{own}
 	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
 	for _, path := range stats {

@@ -23,6 +23,14 @@ type scenario struct {
 	bothCores   bool
 	tls         bool
 	window      time.Duration // The gateway's replay window.
+	redis       bool          // Each side has its nonces in a Redis of its own, which shares its core and counts as part of it.
+}
+
+func (s scenario) sides() []string {
+	if s.redis {
+		return []string{overLink, nginx, overHTTP}
+	}
+	return sides
 }
 
 const mainScenario, memoryScenario = "main", "memory"
@@ -85,19 +93,11 @@ func (e *Edge) runScenario(ctx context.Context, s scenario, results *Results) er
 	if err != nil {
 		return err
 	}
-	for _, side := range sides {
-		if err := r.proveChecks(side); err != nil {
-			return fmt.Errorf("%s: %w", side, err)
-		}
+	if err := r.prepare(); err != nil {
+		return err
 	}
 	if s.name == memoryScenario {
 		return e.measureMemory(r, results)
-	}
-	for _, side := range sides { // Fills token caches and connection pools, and lets LuaJIT compile.
-		requests := max(2*s.users, 10*s.connections)
-		if _, err := r.measure(side, time.Minute, "--requests", fmt.Sprint(requests)); err != nil {
-			return err
-		}
 	}
 
 	runs, err := e.interleave(r, s.name)
@@ -126,6 +126,19 @@ func (e *Edge) runScenario(ctx context.Context, s scenario, results *Results) er
 	return e.measureLatency(r, median(runs[nginx].perSecond)/2, results)
 }
 
+// prepare proves each side's checks. Then it fills token caches and connection pools, and lets LuaJIT compile.
+func (r *rig) prepare() error {
+	for _, side := range r.sides() {
+		if err := r.proveChecks(side); err != nil {
+			return fmt.Errorf("%s: %w", side, err)
+		}
+		if _, err := r.measure(side, time.Minute, "--requests", fmt.Sprint(max(2*r.users, 10*r.connections))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 type series struct{ perCPUSecond, perSecond, p99, allocations []float64 }
 
 // interleave makes several rounds. In each the sides take short turns, forwards and then backwards,
@@ -138,7 +151,10 @@ func (e *Edge) interleave(r *rig, label string, flags ...string) (map[string]ser
 	if e.Quick {
 		rounds, turns, each = 3, 2, 700*time.Millisecond
 	}
-	runs, order := map[string]series{}, slices.Clone(sides)
+	if e.Quick && r.redis { // The fleet's other scenarios share the minute.
+		each = 400 * time.Millisecond
+	}
+	runs, order := map[string]series{}, slices.Clone(r.sides())
 	for round := 1; round <= rounds; round++ {
 		sums := map[string]measurement{}
 		for range turns {
@@ -154,7 +170,7 @@ func (e *Edge) interleave(r *rig, label string, flags ...string) (map[string]ser
 			}
 			slices.Reverse(order)
 		}
-		for _, side := range sides {
+		for _, side := range r.sides() {
 			m, s := sums[side], runs[side]
 			requests := float64(m.Requests)
 			runs[side] = series{

@@ -15,6 +15,9 @@ var fleetScenarios = []struct {
 	run  func(*Fleet, context.Context, *Results) error
 }{
 	// Redis.
+	{"redis-sharing", (*Fleet).redisSharing},
+	{"redis-outage", (*Fleet).redisOutage},
+	{"redis-speed", (*Fleet).redisSpeed},
 
 	// Rollouts and health.
 

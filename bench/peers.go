@@ -14,7 +14,7 @@ import (
 var peerFiles embed.FS
 
 // InstallPeers installs what the edge benchmark runs, on Debian.
-const InstallPeers = "apt-get install nginx-light libnginx-mod-http-lua lua-cjson lua-luaossl haproxy"
+const InstallPeers = "apt-get install nginx-light libnginx-mod-http-lua lua-cjson lua-luaossl lua-nginx-redis haproxy"
 
 // FindPeer returns the path of nginx or haproxy.
 func FindPeer(name string) (string, error) {

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -45,6 +47,17 @@ type rig struct {
 type proxy struct {
 	*child
 	address, admin string
+	redis          *throwaway.Redis // Nil unless the scenario has it.
+}
+
+// cpu returns the processor time used so far by the proxy and its Redis.
+func (p *proxy) cpu() (time.Duration, error) {
+	used, err := p.child.cpu()
+	if err != nil || p.redis == nil {
+		return used, err
+	}
+	more, err := cpuOf(p.redis.Servers[0].Process.Pid)
+	return used + more, err
 }
 
 // newRig starts everything. The caller closes the rig even if that fails.
@@ -70,19 +83,49 @@ func newRig(ctx context.Context, program string, s scenario) (*rig, error) {
 		return r, err
 	}
 	services, cells := addresses[:cellCount], addresses[cellCount:]
-	return r, errors.Join(r.startNginx(services), r.startHAProxy(services), r.startGateway(overHTTP, services), r.startGateway(overLink, cells))
+	if s.redis {
+		err = r.startRedis()
+	} else {
+		err = r.startHAProxy(services)
+	}
+	if err != nil {
+		return r, err
+	}
+	return r, errors.Join(r.startNginx(services), r.startGateway(overHTTP, services), r.startGateway(overLink, cells))
+}
+
+func (r *rig) startRedis() (err error) {
+	for _, side := range r.sides() {
+		p := r.proxies[side]
+		if p.redis, err = throwaway.StartRedis(); err != nil {
+			return err
+		}
+		if err := exec.Command("taskset", "-apc", r.proxyCore, strconv.Itoa(p.redis.Servers[0].Process.Pid)).Run(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *rig) close() {
 	for _, c := range slices.Backward(r.children) {
 		c.stop()
 	}
+	for _, p := range r.proxies {
+		if p.redis != nil {
+			p.redis.Stop()
+		}
+	}
 	_ = os.RemoveAll(r.dir)
 }
 
 func (r *rig) start(name, cores, address string, command ...string) (*child, error) {
 	cmd := pinned(r.ctx, cores, command...)
-	cmd.Env = append(os.Environ(), "JWT_ALG="+r.alg, "JWT_KEY="+r.tokenKey)
+	cmd.Env = append(os.Environ(), "JWT_ALG="+r.alg, "JWT_KEY="+r.tokenKey, "REDIS_PORT=")
+	if name == nginx && r.redis {
+		_, port, _ := net.SplitHostPort(r.proxies[nginx].redis.Addresses[0])
+		cmd.Env = append(cmd.Env, "REDIS_PORT="+port)
+	}
 	c, err := startChild(cmd, r.dir, name, address)
 	if err == nil {
 		r.children = append(r.children, c)
@@ -118,6 +161,9 @@ func (r *rig) startGateway(side string, instances []string) (err error) {
 	config := fmt.Appendf(nil, gatewayConfig, p.address, r.window, listenerTLS, p.admin, r.alg, keySetting, signKeyID, signSecret, r.linkSecret)
 	for i, address := range instances {
 		config = fmt.Appendf(config, "  - {name: cell-%d, instances: [\"%s://%s\"]}\n", i, side, address)
+	}
+	if r.redis {
+		config = append(config, redisSection(p.redis)...)
 	}
 	path := filepath.Join(r.dir, side+".yaml")
 	if err := os.WriteFile(path, config, 0o600); err != nil {
