@@ -37,3 +37,45 @@ groups:
         annotations:
           summary: "Redis lacks the charges of {{ $value }} gateways, so new charges are refused"
           runbook: docs/redis.md#charges
+  - name: edge
+    rules:
+      - alert: TollgateCellNearCapacity
+        expr: max by (cell) (avg_over_time(tollgate_cell_load[1m])) >= 0.8
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.cell }} is at {{ $value | humanizePercentage }} of its capacity, and lists are throttled"
+          runbook: docs/overload.md#thresholds
+      - alert: TollgateSheddingPayments
+        expr: sum by (cell) (rate(tollgate_shed_total{priority=~"payment|critical", reason="full"}[1m])) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.cell }} is overloaded, and {{ $value | humanize }} payments a second are refused"
+          runbook: docs/overload.md#what-is-shed
+      - alert: TollgateNonCoreRoutesOff
+        expr: max(tollgate_non_core_off) == 1
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "An operator turned the non-core routes off over an hour ago"
+          runbook: docs/overload.md#thresholds
+      - alert: TollgateInstanceUnwell
+        expr: min by (cell, upstream) (tollgate_upstream_weight{canary="false"}) < 0.5
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.upstream }} of {{ $labels.cell }} is down, failing or slow"
+          runbook: docs/canaries.md#health
+      - alert: TollgateCellDown
+        expr: max by (cell) (tollgate_upstream_weight{canary="false"}) == 0 unless max by (cell) (tollgate_canary_percent) == 100
+        for: 30s
+        labels: {severity: page}
+        annotations:
+          summary: "No gateway has a working instance of {{ $labels.cell }}"
+          runbook: docs/canaries.md#health
+      - alert: TollgateCanaryRolledBack
+        expr: max by (cell) (tollgate_canary_rolled_back) == 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "The canary of {{ $labels.cell }} has been rolled back; tollgate admin rollouts says why"
+          runbook: docs/canaries.md#after-a-rollout

@@ -25,29 +25,35 @@ const (
 	blocked     // Its breaker is open.
 	busy        // No connection is free.
 	unreachable // No connection could be made.
+	shed        // Its cell is overloaded. No other instance is tried, since that would only spread the overload.
 	// The instance may have acted on the request.
 	cutOff
 	timedOut
 )
 
-var deliveryNames = [...]string{"answered", "blocked", "busy", "unreachable", "cut_off", "timed_out"}
+var deliveryNames = [...]string{"answered", "blocked", "busy", "unreachable", "shed", "cut_off", "timed_out"}
 
 var refusals = [...]*problem.Problem{
 	answered:    nil,
 	blocked:     problem.Unavailable.New("the service for this user is failing; try again shortly"),
 	busy:        problem.Overloaded.New("the service for this user has too many requests in progress; try again shortly"),
 	unreachable: problem.Unavailable.New("the service for this user cannot be reached; try again shortly"),
+	shed:        nil, // The exchange has it.
 	cutOff:      problem.OutcomeUnknown.New("the service gave no usable answer, and may have acted; resend with the same Idempotency-Key"),
 	timedOut:    problem.TimedOut.New("the service gave no answer in time, and may have acted; resend with the same Idempotency-Key"),
 }
 
 // forward delivers a request. A Tollgate cell that refers it to another has done nothing, so it is sent on.
 func (g *Gateway) forward(x *exchange) *problem.Problem {
+	if refusal := g.rank(x); refusal != nil {
+		return refusal
+	}
 	if x.route.Channels != nil {
 		return g.forwardToChannel(x)
 	}
 	x.partition = x.findPartition()
 	for doubtful := answered; ; x.ctx.Response.Reset() {
+		x.findWay()
 		result := g.tryInstances(x, nil)
 		if result == cutOff && doubtful == answered && x.deduplicated() { // Only such a receiver may get it a second time.
 			doubtful, result = result, g.tryInstances(x, x.instance.Cell)
@@ -62,7 +68,7 @@ func (g *Gateway) forward(x *exchange) *problem.Problem {
 		}
 		// These two tell the caller that nothing was done, which is not known of a send that was cut off.
 		if status := x.ctx.Response.StatusCode(); result != answered || status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-			return cmp.Or(refusals[doubtful], refusals[result])
+			return cmp.Or(refusals[doubtful], refusals[result], x.shed)
 		}
 		return nil
 	}
@@ -82,13 +88,18 @@ func (x *exchange) deduplicated() bool {
 	return x.config.overLink || x.route.Idempotent && keyed
 }
 
-// tryInstances goes through the partition's instances, or only one cell's, until one may have the request.
-func (g *Gateway) tryInstances(x *exchange, only *router.CellConfig) delivery {
-	result, deadline, owner := blocked, x.began.Add(x.route.Timeout), ""
+func (x *exchange) findWay() {
+	owner := ""
 	if x.config.overLink && x.partition != router.Anywhere {
 		owner = x.config.Owners.Of(x.partition)
 	}
-	for instance := range x.config.table.Candidates(x.partition, owner) {
+	x.way, x.sends = x.config.table.Route(x.partition, owner, router.Call{User: x.call.Request.User, Path: x.ctx.Path(), At: x.began}), 0
+}
+
+// tryInstances goes through the partition's instances, or only one cell's, until one may have the request.
+func (g *Gateway) tryInstances(x *exchange, only *router.Cell) delivery {
+	result, deadline := blocked, x.began.Add(x.route.Timeout)
+	for instance := range x.way.Candidates() {
 		if only != nil && instance.Cell != only {
 			continue
 		}
@@ -100,7 +111,7 @@ func (g *Gateway) tryInstances(x *exchange, only *router.CellConfig) delivery {
 		switch sent := g.send(x, deadline); {
 		case sent == answered && x.config.overLink && x.ctx.Response.StatusCode() == http.StatusServiceUnavailable:
 			result = answered // It has done nothing, and may be the only instance to have lost its database.
-		case sent == answered || sent >= cutOff:
+		case sent == answered || sent >= shed:
 			return sent
 		case result == answered:
 			x.instance = last
@@ -111,35 +122,67 @@ func (g *Gateway) tryInstances(x *exchange, only *router.CellConfig) delivery {
 	return result
 }
 
+// send makes one call within the cell's limit, and tells all that learn from it how it went.
 func (g *Gateway) send(x *exchange, deadline time.Time) delivery {
-	u, result := x.config.upstreams[x.instance.Index], blocked
-	var cause error
-	x.instance.Breaker.Do(func() breaker.Result {
+	instance, u := x.instance, x.config.upstreams[x.instance.Index]
+	place, refused := instance.Cell.Limit.Enter(x.claim)
+	if refused != nil {
+		u.sends[shed].Inc()
+		x.countShed(refused)
+		return shed
+	}
+	result, cause := blocked, error(nil)
+	defer func() { // A panic must not keep the place.
+		status := x.ctx.Response.StatusCode()
+		took := instance.Cell.Limit.Leave(place, result == timedOut || result == answered && status < http.StatusBadRequest)
+		failed := result != answered || status >= http.StatusInternalServerError
+		if x.sends++; x.sends == 1 {
+			x.way.Note(instance, took, failed)
+		}
+		switch result {
+		case answered:
+			instance.Answered(x.began.Add(took), took, failed)
+		case unreachable:
+			instance.Unreachable(cause)
+		case cutOff, timedOut:
+			instance.Lost()
+		default:
+		}
+	}()
+
+	call := func() breaker.Result {
 		if u.link != nil {
 			result, cause = x.sendOverLink(u.link, deadline)
 		} else {
 			result, cause = x.sendOverHTTP(u.http, deadline, 0)
 		}
-		switch {
-		case result == answered && x.ctx.Response.StatusCode() < http.StatusInternalServerError:
-			return breaker.Healthy
-		// A cell that fails some calls, as with a full disk, can still answer others. With no other instance, let it.
-		// Its 503 costs nothing, since the next instance is tried.
-		case result == answered && u.link != nil && (len(x.instance.Cell.Instances) == 1 || x.ctx.Response.StatusCode() == http.StatusServiceUnavailable):
-			return breaker.Healthy
-		// An instance that is down refuses at once, so trying it costs nothing. Counting that,
-		// or the calls that its crash cut off, would only keep it out after it is back.
-		case result == busy || errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, link.ErrStalled) || result == cutOff && isDown(x.instance):
-			return breaker.Ignored
-		default:
-			return breaker.Failed
-		}
-	})
+		return x.forBreaker(result, cause)
+	}
+	if !instance.Breaker.Do(call) && instance.Indispensable(x.began) {
+		call()
+	}
 	u.sends[result].Inc()
 	if cause != nil {
-		u.warn(g.log, x.instance, result, cause)
+		u.warn(g.log, instance, result, cause)
 	}
 	return result
+}
+
+func (x *exchange) forBreaker(result delivery, cause error) breaker.Result {
+	switch status := x.ctx.Response.StatusCode(); {
+	case result == answered && status < http.StatusInternalServerError:
+		return breaker.Healthy
+	// A cell that fails some calls, as with a full disk, can still answer others. With no other instance, let it.
+	// Its 503 costs nothing, since the next instance is tried.
+	case result == answered && x.config.overLink && (len(x.instance.Cell.Instances) == 1 && !x.instance.Canary || status == http.StatusServiceUnavailable):
+		return breaker.Healthy
+	// An instance that is down refuses at once, so trying it costs nothing. Counting that,
+	// or the calls that its crash cut off, would only keep it out after it is back.
+	case result == busy || errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, link.ErrStalled) || result == cutOff && isDown(x.instance):
+		return breaker.Ignored
+	default:
+		return breaker.Failed
+	}
 }
 
 func isDown(instance *router.Instance) bool {

@@ -40,6 +40,9 @@ type Gateway struct {
 	book        *charges.Book // Opened with the first channel.
 	// Apart, so that a flood of one kind of key cannot crowd out another.
 	ipBuckets, userBuckets, sharedBuckets *limiter.Buckets
+
+	overload
+	rollouts rollouts
 }
 
 // A snapshot is one config, made ready for requests.
@@ -125,7 +128,8 @@ func (g *Gateway) Apply(settings Settings) error {
 		members = append(members, s.addChannel(channel))
 	}
 	g.Channels.Apply(members, s.Routing)
-	g.snapshot.Store(s)
+	s.meters.addTable(s.table)
+	g.adopt(s)
 
 	s.meters.dropUnused(old.meters)
 	for _, u := range old.upstreams {

@@ -21,6 +21,7 @@ type meters struct {
 	set      *metrics.Set
 	names    map[string]bool // Of the series that belong to this snapshot's routes and instances.
 	unrouted routeMeters
+	shed     map[shedKind]*metrics.Counter
 }
 
 type routeMeters struct {
@@ -29,7 +30,7 @@ type routeMeters struct {
 }
 
 func newMeters(old *meters) *meters {
-	m := &meters{set: metrics.NewSet(), names: map[string]bool{}}
+	m := &meters{set: metrics.NewSet(), names: map[string]bool{}, shed: map[shedKind]*metrics.Counter{}}
 	if old != nil {
 		m.set = old.set
 	}
@@ -93,6 +94,7 @@ func (g *Gateway) WriteMetrics(w io.Writer) {
 	gauge(`tollgate_buckets{kind="ip"}`, g.ipBuckets.Len())
 	gauge(`tollgate_buckets{kind="user"}`, g.userBuckets.Len())
 	gauge(`tollgate_buckets{kind="shared"}`, g.sharedBuckets.Len())
+	g.setTableGauges(s)
 	s.meters.set.WritePrometheus(w)
 	g.Channels.WriteMetrics(w)
 	g.writeShadowMetrics(w)

@@ -12,6 +12,7 @@ import (
 
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
+	"tollgate/limiter"
 	"tollgate/router"
 )
 
@@ -36,7 +37,11 @@ type progress struct {
 	taken           [6]takenToken
 	takings         int
 	limited         *problem.Problem // Set by the first limit that refuses.
+	claim           limiter.Call     // On its cell's capacity.
+	shed            *problem.Problem
 	partition       int
+	way             router.Way
+	sends           int // Along that way.
 	referredAt      time.Time
 	instance        *router.Instance // The last that was tried.
 	channel, chosen string           // Likewise, on a route that has channels, and why.

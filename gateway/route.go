@@ -40,6 +40,9 @@ type RouteConfig struct {
 	Idempotent      bool          `yaml:"idempotent"`       // The HTTP upstream acts once on each Idempotency-Key.
 	RequestHeaders  []string      `yaml:"request_headers"`  // Forwarded besides the usual ones.
 	ResponseHeaders []string      `yaml:"response_headers"` // Returned besides the usual ones.
+
+	Priority limiter.Priority `yaml:"priority"` // Under overload, in place of what the call's method and path suggest.
+	NonCore  bool             `yaml:"non_core"` // Turned off at 95% of a cell's capacity, or by an operator.
 }
 
 var (

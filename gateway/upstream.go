@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -22,6 +23,9 @@ type upstream struct {
 
 	sends    [len(deliveryNames)]*metrics.Counter
 	warnings rate.Sometimes
+
+	checking       sync.Mutex // Held for an active check.
+	answersChecked uint64
 }
 
 // upstreamFor returns the old snapshot's upstream for an instance if nothing about it has changed, or a new one.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
+	"tollgate/limiter"
 )
 
 // CellConfig is what routing needs to know of a cell.
@@ -21,8 +23,27 @@ type CellConfig struct {
 	Instances []Endpoint `yaml:"instances"`
 	Weight    int        `yaml:"weight"`    // Its share of the partitions; 1 by default.
 	Stateless bool       `yaml:"stateless"` // Its users may be served by another stateless cell while it is down.
+	// Canaries get only the calls that a rollout gives them. With no instances beside them, they serve every stateless cell's users.
+	Canaries   []Endpoint             `yaml:"canaries"`
+	HealthPath string                 `yaml:"health_path"` // An HTTP instance answers 2xx here while it can serve.
+	Overload   limiter.AdaptiveConfig `yaml:"overload"`
 
 	conf.Trust `yaml:",inline"`
+}
+
+// Endpoints returns the cell's instances, and then its canaries.
+func (c *CellConfig) Endpoints() []Endpoint { return slices.Concat(c.Instances, c.Canaries) }
+
+// IsCanary reports whether this is a canary cell, which has no users of its own.
+func (c *CellConfig) IsCanary() bool {
+	return c.Stateless && len(c.Instances) == 0 && len(c.Canaries) > 0
+}
+
+func (c *CellConfig) canaryNames() (names []string) {
+	for _, endpoint := range c.Canaries {
+		names = append(names, endpoint.String())
+	}
+	return names
 }
 
 // TLSFor returns the settings for connecting to one of the cell's instances, or nil if it is not encrypted.
@@ -87,25 +108,40 @@ func UsesLink(cells []CellConfig) bool {
 	return slices.ContainsFunc(cells, func(c CellConfig) bool { return slices.ContainsFunc(c.Instances, Endpoint.IsLink) })
 }
 
+var healthPath = regexp.MustCompile(`^(/[!-~]*)?$`)
+
 // CheckCells fills in defaults and validates the list.
 func CheckCells(at conf.Place, cells []CellConfig) {
 	names, overLink, weight := map[string]bool{}, UsesLink(cells), 0
 	for i := range cells {
 		cell, at := &cells[i], at.At(i)
 		at.At("name").Name(cell.Name, names)
-		if cell.Weight == 0 && !at.At("weight").Written() {
+		if cell.IsCanary() {
+			at.At("weight").Require(cell.Weight == 0, "a canary cell's share is set by its rollout; remove the weight")
+			at.Require(!slices.ContainsFunc(cells[:i], func(c CellConfig) bool { return c.IsCanary() }), "there can be only one canary cell")
+			at.Require(slices.ContainsFunc(cells, func(c CellConfig) bool { return c.Stateless && len(c.Canaries) == 0 }),
+				"a canary cell serves the users of stateless cells that have no canaries of their own, and there is none")
+		} else if cell.Weight == 0 && !at.At("weight").Written() {
 			cell.Weight = 1
 		}
 		conf.Between(at.At("weight"), cell.Weight, 0, 10_000)
 		weight += cell.Weight
-		at.At("instances").Require(len(cell.Instances) > 0, `list at least one, like ["http://127.0.0.1:19000"]`)
-		for j, instance := range cell.Instances {
-			at := at.At("instances", j)
+		at.At("instances").Require(len(cell.Instances) > 0 || cell.IsCanary(), `list at least one, like ["http://127.0.0.1:19000"]`)
+		endpoints := cell.Endpoints()
+		for j, instance := range endpoints {
+			list, position := "instances", j
+			if j >= len(cell.Instances) {
+				list, position = "canaries", j-len(cell.Instances)
+			}
+			at := at.At(list, position)
 			at.Require(instance.IsLink() == overLink, "cells share their users, so all instances must be links, or all HTTP")
-			at.Require(!overLink || instance.IsTLS() == cell.Instances[0].IsTLS(), "a cell's instances must all be link://, or all links://")
-			at.Require(slices.Index(cell.Instances, instance) == j, "%s is listed twice", instance)
+			at.Require(!overLink || instance.IsTLS() == endpoints[0].IsTLS(), "a cell's instances must all be link://, or all links://")
+			at.Require(slices.Index(endpoints, instance) == j, "%s is listed twice", instance)
 		}
 		at.At("stateless").Require(!cell.Stateless || !overLink, "a Tollgate cell holds its users' money, so it cannot be stateless")
+		at.At("health_path").Require(cell.HealthPath == "" || !overLink, "a Tollgate cell is checked over its link; remove this")
+		at.At("health_path").Require(healthPath.MatchString(cell.HealthPath), "write a path, like /healthz")
+		cell.Overload.Check(at.At("overload"))
 		cell.Check(at)
 	}
 	at.Require(weight > 0 || len(cells) == 0, "give at least one cell a weight above 0")

@@ -78,11 +78,11 @@ func TestCandidates(t *testing.T) {
 	table := NewTable(cells, breaker.Defaults(), nil, slog.New(slog.DiscardHandler))
 	want := map[string]string{"cell-0": "00", "cell-1": "1122", "cell-2": "2211"}
 	for partition, owner := range owners(cells) {
-		first, got := slices.Collect(table.Candidates(partition, "")), ""
+		first, got := slices.Collect(table.Route(partition, "", Call{}).Candidates()), ""
 		for _, instance := range first {
 			got += strings.TrimPrefix(instance.Cell.Name, "cell-")
 		}
-		if got != want[owner] || first[0] == first[1] || slices.Collect(table.Candidates(partition, ""))[0] != first[1] {
+		if got != want[owner] || first[0] == first[1] || slices.Collect(table.Route(partition, "", Call{}).Candidates())[0] != first[1] {
 			t.Fatalf("partition %d: cells %s, want %s, with instances taking turns", partition, got, want[owner])
 		}
 	}

@@ -93,6 +93,7 @@ type adminCommand struct {
 	RiskRefusals struct{} `cmd:"" help:"List what the risk checks have blocked or asked a step-up for."`
 	Unmatched    struct{} `cmd:"" help:"List channels' messages that fit none of our records."`
 	Actions      struct{} `cmd:"" help:"List what operators have done."`
+	edgeCommands
 }
 
 func (a paymentArg) path(rest string) string { return "/payments/" + url.PathEscape(a.ID) + rest }
@@ -136,6 +137,9 @@ func (c *adminCommand) Run(ctx context.Context, parsed *kong.Context) error {
 		"unmatched":      {"/unmatched", nil},
 		"actions":        {"/actions", nil},
 	}[name]
+	if call.path == "" {
+		call.path, call.body = c.edgeCall(name)
+	}
 
 	key := cmp.Or(c.Refund.IdempotencyKey, rand.Text())
 	response, err := c.send(ctx, call.path, key, call.body)

@@ -41,7 +41,11 @@ func (c *verifyCommand) Run(ctx context.Context) error {
 	if err := c.print(verdict); err != nil || verdict.Sound {
 		return err
 	}
-	return errors.New("the books are not sound")
+	rolledBack, err := config.RollBackUnsound(verdict)
+	for _, cell := range rolledBack {
+		err = errors.Join(err, fmt.Errorf("the rollout of %s has been rolled back; stop its canaries, which still share its database", cell))
+	}
+	return errors.Join(errors.New("the books are not sound"), err)
 }
 
 type backupCommand struct {

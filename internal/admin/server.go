@@ -20,6 +20,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"tollgate/channels"
+	"tollgate/gateway"
 	"tollgate/internal/cluster"
 	"tollgate/internal/controls"
 	"tollgate/internal/problem"
@@ -32,6 +33,7 @@ type Process struct {
 	Cells        *cluster.Cluster
 	Controls     *controls.Board
 	EdgeChannels func() []channels.Standing // Those of its gateway, if it is one.
+	Gateway      *gateway.Gateway           // Nil in a cell.
 }
 
 // A Server is the admin listener.
@@ -60,6 +62,7 @@ func New(config *Config, channels []string, process Process, log *slog.Logger) *
 	}}
 	s.Apply(config, channels)
 	s.addAPI(mux)
+	s.addEdge(mux)
 	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.draining.Load() {
 			w.Header().Set("Connection", "close")

@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"tollgate/channels"
+	"tollgate/gateway"
 	"tollgate/internal/admin"
 	"tollgate/internal/cluster"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
+	"tollgate/internal/problem"
 	"tollgate/payments"
 	"tollgate/payments/api"
 	"tollgate/payments/audit"
@@ -130,6 +132,12 @@ func (p *process) serveCell(c *cell, listener net.Listener) error {
 	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log}
 	handler.Serve(slices.Concat(c.core.Endpoints(), c.mover.Endpoints(), []cluster.Endpoint{
 		notify.FeedSurvey.Endpoint(c.core),
+		gateway.ReadyOp.Endpoint(func(none cluster.None) (cluster.None, error) {
+			if err := c.ready(); err != nil {
+				return none, problem.Unavailable.New("%v", err)
+			}
+			return none, nil
+		}),
 		admin.StandingsOp.Endpoint(func(cluster.None) ([]channels.Standing, error) { return p.pool.Standings(), nil }),
 	})...)
 	p.serve("cell", &link.Server{

@@ -147,6 +147,7 @@ func (c *Config) checkCore(root conf.Place) {
 		if address := string(cell.Database); !store.IsPostgres(address) {
 			at.At("database").Require(!strings.ContainsAny(address, ":="), "write the path of an SQLite file, or a postgres:// URL")
 			at.At("instances").Require(len(cell.Instances) <= 1, "a cell on SQLite has one instance; several need PostgreSQL")
+			at.At("canaries").Require(len(cell.Canaries) == 0, "a canary is one more instance on the same database, which needs PostgreSQL")
 			cell.Database = conf.Secret(at.Path(address))
 		}
 		at.At("database").Require(!databases[cell.Database], "another cell has this database; give each its own")

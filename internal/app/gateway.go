@@ -76,6 +76,7 @@ func (p *process) openGateway() (err error) {
 
 func (p *process) serveGateway(public, private net.Listener) {
 	p.board.Watch(func(d controls.Document) { p.gateway.Channels.SetDrains(admin.Drains(d)) })
+	p.steerGateway()
 	p.serve("gateway", p.gateway, public)
 	p.startAdmin(private)
 }

@@ -53,6 +53,7 @@ type process struct {
 	pool      *channels.Pool // Of the channels that cells call.
 
 	gateway    *gateway.Gateway
+	recording  sync.Map // The cells whose rollout's change is on its way to the controls.
 	cells      atomic.Pointer[[]*cell]
 	admin      *admin.Server
 	simulating bool
@@ -195,7 +196,7 @@ func (p *process) join() {
 // startAdmin comes last, since it reports on the other parts.
 func (p *process) startAdmin(listener net.Listener) {
 	p.admin = admin.New(&p.config.Admin, p.config.channelNames(), admin.Process{
-		Ready: p.ready, WriteMetrics: p.writeMetrics, Cells: p.cluster, Controls: p.board, EdgeChannels: p.edgeChannels,
+		Ready: p.ready, WriteMetrics: p.writeMetrics, Cells: p.cluster, Controls: p.board, EdgeChannels: p.edgeChannels, Gateway: p.gateway,
 	}, p.log)
 	if p.config.Admin.TLS.Certificate != nil {
 		listener = conf.ServeTLS(listener, p.adminCertificate.Load)
@@ -211,6 +212,9 @@ func (p *process) ready() error {
 		if err := c.ready(); err != nil {
 			return err
 		}
+	}
+	if p.gateway != nil {
+		return p.gateway.Ready()
 	}
 	return nil
 }

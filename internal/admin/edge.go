@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"tollgate/internal/controls"
+	"tollgate/internal/problem"
+	"tollgate/limiter"
+	"tollgate/router"
+)
+
+// addEdge adds the calls that only a gateway can answer.
+func (s *Server) addEdge(mux *http.ServeMux) {
+	for call, answer := range map[Call]func(*http.Request, Operator) (any, error){
+		{http.MethodGet, "/load", RoleViewer}:                        s.showLoad,
+		{http.MethodPost, "/non-core/off", RoleOperator}:             s.turnNonCoreOff,
+		{http.MethodPost, "/non-core/on", RoleOperator}:              s.turnNonCoreOn,
+		{http.MethodGet, "/rollouts", RoleViewer}:                    s.listRollouts,
+		{http.MethodPost, "/rollouts/{cell}/start", RoleOperator}:    s.startRollout,
+		{http.MethodPost, "/rollouts/{cell}/advance", RoleOperator}:  s.advanceRollout,
+		{http.MethodPost, "/rollouts/{cell}/rollback", RoleOperator}: s.rollBack,
+	} {
+		if s.process.Gateway == nil {
+			answer = func(*http.Request, Operator) (any, error) {
+				return nil, problem.NotFound.New("this process is a cell; ask a gateway's admin listener")
+			}
+		}
+		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, inJSON(answer)))
+	}
+}
+
+const nonCoreKey = "non-core-off"
+
+// CoreOnly reports whether an operator has turned off the non-core routes.
+func CoreOnly(d controls.Document) bool { return d[nonCoreKey] != nil }
+
+func (s *Server) turnNonCoreOff(r *http.Request, operator Operator) (any, error) {
+	request, err := decodeReason(r)
+	if err != nil {
+		return nil, err
+	}
+	value, err := json.Marshal(request)
+	return request, cmp.Or(err, s.control(r, operator, nonCoreKey, value))
+}
+
+func (s *Server) turnNonCoreOn(r *http.Request, operator Operator) (any, error) {
+	return struct{}{}, s.control(r, operator, nonCoreKey, nil)
+}
+
+// A LoadView is the cells and the callers as one gateway sees them.
+type LoadView struct {
+	Cells        []CellLoad    `json:"cells"`
+	NonCoreOff   bool          `json:"non_core_off"` // By an operator.
+	HotMerchants []limiter.Hot `json:"hot_merchants"`
+	HotUsers     []limiter.Hot `json:"hot_users"`
+}
+
+// A CellLoad is how busy a cell is, and how its instances are.
+type CellLoad struct {
+	Name string `json:"name"`
+	limiter.Pressure
+	Instances []InstanceHealth `json:"instances"`
+}
+
+// An InstanceHealth is how one instance is.
+type InstanceHealth struct {
+	Address   string           `json:"address"`
+	Canary    bool             `json:"canary,omitzero"`
+	Weight    float64          `json:"weight"`
+	Condition router.Condition `json:"condition"`
+	Reason    string           `json:"reason,omitempty"`
+}
+
+func (s *Server) showLoad(*http.Request, Operator) (any, error) {
+	view, table := LoadView{NonCoreOff: CoreOnly(s.process.Controls.Now())}, s.process.Gateway.Table()
+	view.HotMerchants, view.HotUsers = s.process.Gateway.Hottest()
+	for _, cell := range table.Cells {
+		load := CellLoad{Name: cell.Name, Pressure: cell.Limit.Pressure()}
+		for _, i := range table.Instances {
+			if condition, reason := i.Condition(); i.Cell == cell {
+				load.Instances = append(load.Instances, InstanceHealth{i.Endpoint.String(), i.Canary, i.Weight(), condition, reason})
+			}
+		}
+		view.Cells = append(view.Cells, load)
+	}
+	return view, nil
+}

@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"tollgate/internal/clock"
+	"tollgate/internal/controls"
+	"tollgate/internal/problem"
+	"tollgate/router"
+)
+
+const rolloutPrefix = "rollout/"
+
+// Rollouts returns those in the controls, by cell.
+func Rollouts(d controls.Document) map[string]router.Rollout {
+	return controls.Under[router.Rollout](d, rolloutPrefix)
+}
+
+// ChangeRollout replaces a cell's rollout, which is zero if it has none, with what change makes of it.
+// If another process has changed it meanwhile, change is asked again.
+func ChangeRollout(board *controls.Board, by controls.Change, cell string, change func(router.Rollout) (router.Rollout, error)) (next router.Rollout, err error) {
+	for range 3 {
+		if err = board.Refresh(); err != nil {
+			return next, err
+		}
+		now := board.Now()
+		if next, err = change(Rollouts(now)[cell]); err != nil {
+			return next, err
+		}
+		by.Key, by.Guarded, by.Was = rolloutPrefix+cell, true, now[rolloutPrefix+cell]
+		if by.Value, err = json.Marshal(next); err != nil {
+			return next, err
+		}
+		if err = board.Set(by); !errors.Is(err, problem.InvalidState) {
+			break
+		}
+	}
+	return next, err
+}
+
+// A RolloutView is a rollout, with the calls of its present step as this gateway has seen them.
+type RolloutView struct {
+	Cell string `json:"cell"`
+	router.Rollout
+	Canary Figures `json:"canary"`
+	Stable Figures `json:"stable"`
+}
+
+// Figures sum up a tally. The times are upper bounds.
+type Figures struct {
+	Calls  int64   `json:"calls"`
+	Failed int64   `json:"failed"`
+	P50    float64 `json:"p50_ms"`
+	P99    float64 `json:"p99_ms"`
+}
+
+func figuresOf(t router.Tally) Figures {
+	in := func(share float64) float64 { return float64(t.Quantile(share)) / float64(time.Millisecond) }
+	return Figures{t.Calls(), t.Failed, in(0.5), in(0.99)}
+}
+
+func viewOf(cell *router.Cell, rollout router.Rollout) RolloutView {
+	view := RolloutView{Cell: cell.Name, Rollout: rollout}
+	if view.Baseline = nil; cell.Trial() != nil {
+		canary, stable := cell.Trial().Tallies()
+		view.Canary, view.Stable = figuresOf(canary), figuresOf(stable)
+	}
+	return view
+}
+
+func (s *Server) listRollouts(*http.Request, Operator) (any, error) {
+	views, rollouts := []RolloutView{}, Rollouts(s.process.Controls.Now())
+	for _, cell := range s.process.Gateway.Table().Cells {
+		if rollout, has := rollouts[cell.Name]; has && rollout.IsFor(cell.CellConfig) {
+			views = append(views, viewOf(cell, rollout))
+		}
+	}
+	return map[string]any{"data": views}, nil
+}
+
+func (s *Server) startRollout(r *http.Request, operator Operator) (any, error) {
+	plan, err := decode[router.Plan](r)
+	if err == nil {
+		err = plan.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.changeRollout(r, operator, func(cell *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
+		if was.Stage == router.Running || was.Stage == router.Promoted {
+			return was, problem.InvalidState.New("these canaries have a rollout that is %s; roll it back first", was.Stage)
+		}
+		return plan.Start(cell.CellConfig, now), nil
+	})
+}
+
+func (s *Server) advanceRollout(r *http.Request, operator Operator) (any, error) {
+	from := -1
+	return s.changeRollout(r, operator, func(cell *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
+		trial := cell.Trial()
+		if was.Stage != router.Running || trial == nil {
+			return was, problem.InvalidState.New("this cell has no rollout running")
+		} else if from >= 0 && from != was.Percent {
+			return was, problem.InvalidState.New("the rollout has just gone on to %d%% by itself", was.Percent)
+		}
+		_, stable := trial.Tallies()
+		from = was.Percent
+		return was.Advanced(stable, now), nil
+	})
+}
+
+// A Reason is why an operator does something, for the journal.
+type Reason struct {
+	Reason string `json:"reason"`
+}
+
+func decodeReason(r *http.Request) (Reason, error) {
+	request, err := decode[Reason](r)
+	if err == nil && (request.Reason == "" || len(request.Reason) > 500) {
+		err = problem.InvalidRequest.New("give a reason of up to 500 bytes")
+	}
+	return request, err
+}
+
+func (s *Server) rollBack(r *http.Request, operator Operator) (any, error) {
+	request, err := decodeReason(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.changeRollout(r, operator, func(_ *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
+		if was.Stage == "" {
+			return was, problem.InvalidState.New("this cell has no rollout")
+		} else if was.Stage == router.RolledBack { // The first reason stands.
+			return was, nil
+		}
+		return was.Withdrawn(request.Reason, now), nil
+	})
+}
+
+func (s *Server) changeRollout(r *http.Request, operator Operator, change func(*router.Cell, router.Rollout, clock.Time) (router.Rollout, error)) (any, error) {
+	cells := s.process.Gateway.Table().Cells
+	i := slices.IndexFunc(cells, func(c *router.Cell) bool { return c.Name == r.PathValue("cell") && len(c.Canaries) > 0 })
+	if i < 0 {
+		return nil, problem.NotFound.New("the config has no cell of this name with canaries")
+	}
+	by := controls.Change{Operator: operator.Name, RequestID: r.Header.Get(headerRequestID)}
+	next, err := ChangeRollout(s.process.Controls, by, cells[i].Name, func(was router.Rollout) (router.Rollout, error) {
+		if !was.IsFor(cells[i].CellConfig) {
+			was = router.Rollout{}
+		}
+		return change(cells[i], was, clock.At(time.Now()))
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.log.Info("an operator has changed a rollout", "operator", operator.Name, "cell", cells[i].Name, "stage", next.Stage, "percent", next.Percent)
+	return viewOf(cells[i], next), nil
+}
