@@ -17,8 +17,8 @@ import (
 	"tollgate/internal/throwaway"
 )
 
-func redisSection(r *throwaway.Redis) string {
-	return fmt.Sprintf("redis: {addresses: [\"%s\"]}\n", strings.Join(r.Addresses, `", "`))
+func redisSection(r *throwaway.Redis, more string) string {
+	return fmt.Sprintf("redis: {addresses: [\"%s\"], %s}\n", strings.Join(r.Addresses, `", "`), more)
 }
 
 // A crew is a few servers with one Redis, on any core.
@@ -65,7 +65,7 @@ func (c *crew) gateway(name, limit, rest string, command func(config string) []s
 		return nil, "", err
 	}
 	path := filepath.Join(c.dir, name+".yaml")
-	config := fmt.Sprintf(crewConfig, at[0], limit, at[1], signKeyID, signSecret) + redisSection(c.redis) + rest
+	config := fmt.Sprintf(crewConfig, at[0], limit, at[1], signKeyID, signSecret) + redisSection(c.redis, "") + rest
 	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
 		return nil, "", err
 	}

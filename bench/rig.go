@@ -163,7 +163,7 @@ func (r *rig) startGateway(side string, instances []string) (err error) {
 		config = fmt.Appendf(config, "  - {name: cell-%d, instances: [\"%s://%s\"]}\n", i, side, address)
 	}
 	if r.redis {
-		config = append(config, redisSection(p.redis)...)
+		config = append(config, redisSection(p.redis, "timeout: 5s")...) // A stall of the machine must not spare it any work.
 	}
 	path := filepath.Join(r.dir, side+".yaml")
 	if err := os.WriteFile(path, config, 0o600); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"tollgate/breaker"
 	"tollgate/internal/clock"
+	"tollgate/internal/redis"
 	"tollgate/limiter"
 )
 
@@ -29,6 +30,7 @@ type Pool struct {
 	snapshot atomic.Pointer[snapshot]
 	drains   atomic.Pointer[map[string]Drain]
 	habits   *habits
+	group    redis.Group
 }
 
 // A snapshot is one config.
@@ -84,6 +86,15 @@ func (p *Pool) Apply(members []Member, routing *Routing) {
 		s.channels = append(s.channels, c)
 	}
 	p.snapshot.Store(s)
+	p.Share(p.group)
+}
+
+// Share has a group's processes draw together on the rates that are marked shared. It must not overlap Apply.
+func (p *Pool) Share(group redis.Group) {
+	p.group = group
+	for _, c := range p.All() {
+		c.gate.Share(group, "channel "+c.Name)
+	}
 }
 
 // SetDrains replaces the drains, by channel.

@@ -19,12 +19,25 @@ var (
 	errChargesUnknown = problem.Unavailable.New("the gateway cannot tell whether another has sent this charge; try again shortly")
 )
 
-// joinFleet shares the nonces, if there is a Redis.
+// joinFleet shares the nonces and the channels' rates, if there is a Redis.
 func (g *Gateway) joinFleet(settings Settings) {
 	if conn := settings.Redis.Conn; conn != nil {
 		restarted := g.nonces.Live(g.now().Add(-settings.ReplayWindow)) > 0
 		g.fleetNonces = replay.InRedis(conn, restarted, g.now)
+		g.Channels.Share(settings.Redis)
 	}
+}
+
+// Refusing returns an error while the gateway refuses everything for want of Redis.
+func (g *Gateway) Refusing() error {
+	if g.snapshot.Load().refusesAll() {
+		return errRefusingAll
+	}
+	return nil
+}
+
+func (s *snapshot) refusesAll() bool {
+	return s.RefuseWithoutRedis && s.Redis.Conn != nil && !s.Redis.Up()
 }
 
 func (g *Gateway) openBook(settings Settings) (*charges.Book, error) {

@@ -154,7 +154,7 @@ func (x *exchange) grantScopes() *problem.Problem {
 }
 
 func (g *Gateway) claimNonce(x *exchange) *problem.Problem {
-	if x.config.RefuseWithoutRedis && g.fleetNonces != nil && !x.config.Redis.Up() {
+	if x.config.refusesAll() {
 		return errRefusingAll
 	}
 	if x.key == nil {

@@ -17,6 +17,7 @@ import (
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
+	"tollgate/internal/redis"
 	"tollgate/payments"
 	"tollgate/payments/api"
 	"tollgate/payments/audit"
@@ -83,6 +84,7 @@ type cell struct {
 
 // openCell opens a cell's database, which is closed when the process stops.
 func (p *process) openCell(ctx context.Context, config *Cell) (*cell, error) {
+	p.pool.Share(p.joinRedis(redis.Cells))
 	log := p.log.With("cell", config.Name)
 	books, err := store.Open(ctx, string(config.Database), config.Name, log)
 	if err != nil {

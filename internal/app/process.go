@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -214,7 +215,7 @@ func (p *process) ready() error {
 		}
 	}
 	if p.gateway != nil {
-		return p.gateway.Ready()
+		return cmp.Or(p.gateway.Refusing(), p.gateway.Ready())
 	}
 	return nil
 }
