@@ -42,17 +42,21 @@ func upShadow(t *testing.T, edits ...string) (dir string, at app.Addresses) {
 	return dir, parse[app.Addresses](t, must(os.ReadFile(filepath.Join(dir, "addresses.json"))))
 }
 
+// withShadow returns the site's config with a shadow key, and where its requests go.
+func (s *site) withShadow(at app.Addresses) string {
+	section := fmt.Sprintf(`  shadow: {link_secret: dark-$, cells: [{name: shadow-0, instances: ["link://%s"]}, {name: shadow-1, instances: ["link://%s"]}]}`,
+		at.Cells["shadow-0"], at.Cells["shadow-1"])
+	return withSecrets(strings.NewReplacer("  routes:\n", section+"\n  routes:\n", "      - {id: app,", "      - "+shadowKey+"\n      - {id: app,").Replace(s.config))
+}
+
 func TestShadowLoadLeavesNoTraceInTheLiveDeployment(t *testing.T) {
 	t.Parallel()
 	s, live := upSite(t)
 	dir, shadow := upShadow(t)
-	section := fmt.Sprintf(`  shadow: {link_secret: dark-$, cells: [{name: shadow-0, instances: ["link://%s"]}, {name: shadow-1, instances: ["link://%s"]}]}`,
-		shadow.Cells["shadow-0"], shadow.Cells["shadow-1"])
-	write(t, s.path("tollgate.yaml"), withSecrets(strings.NewReplacer(
-		"  access_log: 1\n", section+"\n", "      - {id: app,", "      - "+shadowKey+"\n      - {id: app,",
+	write(t, s.path("tollgate.yaml"), strings.NewReplacer(
 		"    - {path: /v1/scarce/", "    - {path: /v1/direct/, channels: [acquirer]}\n    - {path: /v1/scarce/",
 		"channels:\n", "channels:\n  - {name: acquirer, methods: [card], currencies: [USD], http: {url: "+neverCalled(t)+"}}\n",
-	).Replace(s.config)))
+	).Replace(s.withShadow(shadow)))
 	live.await("config reloaded")
 
 	var paid int64

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -116,9 +118,20 @@ func TestUpgradingAGateway(t *testing.T) {
 	equal(t, "before", via(idle, request()), "200")
 	gateway.upgrade(upgraded)
 	gateway.upgrade("upgrade postponed")
-	held := gateway.pid()
+	done := strings.Count(gateway.log(), upgraded)
 	idle.CloseIdleConnections()
-	testkit.Eventually(t, "the postponed upgrade is made", func() bool { return gateway.pid() != held })
+	testkit.Eventually(t, "the postponed upgrade is made", func() bool { return strings.Count(gateway.log(), upgraded) > done })
+
+	// Shadow nonces are inherited too.
+	_, shadow := upShadow(t)
+	write(t, s.path("tollgate.yaml"), s.withShadow(shadow))
+	gateway.upgrade(upgraded)
+	marked := signed(t, s.client("test", "alice", ""), "GET /v1/balances", "", "")
+	marked.URL.Host, marked.Close = s.at.Load().Gateway, true
+	marked.Header.Set("X-Pressure-Mark", "true")
+	equal(t, "a shadow request", via(idle, marked), "200")
+	gateway.upgrade(upgraded)
+	equal(t, "and its replay", via(idle, marked), "409 replayed_nonce")
 
 	// The state is still one gateway's, and a SQLite cell says why it stays as it is.
 	write(t, s.path("second.yaml"), strings.NewReplacer(
@@ -145,16 +158,23 @@ func TestUpgradingAPostgresCellUnderLoad(t *testing.T) {
 
 func TestAChargeKeepsItsChannelAcrossAnUpgrade(t *testing.T) {
 	t.Parallel()
+	t.Run("alone", func(t *testing.T) { chargeAcrossAnUpgrade(t, "") })
+	t.Run("with Redis", func(t *testing.T) {
+		chargeAcrossAnUpgrade(t, fmt.Sprintf("redis: {addresses: [%q], timeout: 10s}", testkit.OneRedis(t).Config.Addresses[0]))
+	})
+}
+
+func chargeAcrossAnUpgrade(t *testing.T, more string) {
 	dir, at := t.TempDir(), must(throwaway.Addresses(2))
 	channel := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer channel.Close()
-	write(t, filepath.Join(dir, "edge.yaml"), withSecrets(fmt.Sprintf(`gateway: {listen: %q, max_nonces: 1000, routes: [{path: /v1/, channels: [a, b]}]}
+	write(t, filepath.Join(dir, "edge.yaml"), withSecrets(fmt.Sprintf(`gateway: {listen: %q, max_nonces: 100000, routes: [{path: /v1/, channels: [a, b]}]}
 admin: {listen: %q}
 merchants: [{id: shop, keys: [{id: shop, secret: shop-$, server: true}]}]
 channels:
   - {name: a, methods: [card], currencies: [USD], http: {url: %[3]q}}
   - {name: b, methods: [card], currencies: [USD], http: {url: %[3]q}}
-`, at[0], at[1], channel.URL)))
+`, at[0], at[1], channel.URL))+more)
 	gateway := startLineage(t, dir, "edge.state/gateway.pid", "gateway", "--config", "edge.yaml")
 	charge := func(via *http.Client, key string) http.Header {
 		r := signed(t, client.New("http://"+at[0], "shop", secret("shop")), "POST /v1/charges", key, "{}")
@@ -168,6 +188,18 @@ channels:
 	old, alsoOld, fresh := ownConnection(t), ownConnection(t), ownConnection(t)
 	charge(old, rand.Text())
 	charge(alsoOld, rand.Text())
+	var busy sync.WaitGroup
+	var over atomic.Bool
+	defer busy.Wait()
+	defer over.Store(true)
+	for range 4 { // These have both processes writing the book at once.
+		via := ownConnection(t)
+		busy.Go(func() {
+			for i := 0; i < 10_000 && !over.Load(); i++ {
+				charge(via, rand.Text())
+			}
+		})
+	}
 	gateway.upgrade(upgraded)
 	for key, via := range map[string][2]*http.Client{"old first": {old, fresh}, "new first": {fresh, alsoOld}} {
 		first, again := charge(via[0], key), charge(via[1], key)

@@ -163,8 +163,8 @@ func (p *process) upgrade(ctx context.Context) {
 		p.log.Error("upgrade failed; this process goes on serving", "error", errors.Join(err, p.writePID()))
 		return
 	}
-	p.log.Info("upgraded; this process stops when its clients have left", "pid", os.Getpid())
 	p.leave()
+	p.log.Info("upgraded; this process stops when its clients have left", "pid", os.Getpid())
 }
 
 func (p *process) startSuccessor() error {
