@@ -29,6 +29,8 @@ const upgradeConfig = `gateway: {listen: %q, routes: [{path: /v1/}]}
 admin: {listen: %q}
 merchants: [{id: shop, keys: [{id: shop, secret: %[4]s-shop, server: true, scopes: [payments:write, payments:read, refunds:write]}]}]
 link: {secret: %[4]s-link}
+encryption: {master_keys: [%[4]s-master]}
+audit: {signing_key: %[4]s-audit}
 cells: [{name: cell-0, instances: ["link://%[3]s"], database: cell-0.db}]
 channels: [{name: sim, methods: [card], currencies: [USD], generic: {url: "http://127.0.0.1:0/sim", secret: %[4]s-sim}}]
 simulator: {listen: "127.0.0.1:0", secret: %[4]s-sim}

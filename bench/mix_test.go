@@ -35,6 +35,8 @@ func mixAt(t *testing.T, seed uint64, connections int, status string) (calls []s
 	if err != nil {
 		t.Fatal(err)
 	}
+	mu.Lock()
+	defer mu.Unlock()
 	slices.Sort(calls)
 	return calls, report
 }
@@ -108,7 +110,7 @@ func TestThePageStandsAloneAndKeepsTextInert(t *testing.T) {
 		t.Fatal(err)
 	}
 	for text, want := range map[string]int{
-		"<svg": 4, `<path class="failed"`: 2, ">1,500<": 2, "&lt;script": 7, "<script": 0, "href": 0, "url(": 0, "NaN": 0, "ZgotmplZ": 0,
+		"<svg": 4, `<path class="failed"`: 2, "<td>1,500<": 2, "&lt;script": 7, "<script": 0, "href": 0, "url(": 0, "NaN": 0, "ZgotmplZ": 0,
 	} {
 		if got := strings.Count(page.String(), text); got != want {
 			t.Errorf("the page has %q %d times, want %d", text, got, want)

@@ -25,6 +25,8 @@ gateway: {listen: "127.0.0.1:0", max_nonces: 100000, routes: [{path: /v1/}]}
 admin: {listen: "127.0.0.1:0", operators: [{name: ada, role: admin, token: admin-$}]}
 merchants: [{id: shop, keys: [` + shadowKey + `]}]
 link: {secret: dark-$}
+encryption: {master_keys: [master-$]}
+audit: {signing_key: audit-$}
 channels: [{name: sim, methods: [card], currencies: [USD], generic: {url: "http://127.0.0.1:0/sim", secret: sim-$}}]
 simulator: {listen: "127.0.0.1:0", secret: sim-$}
 drain: {delay: 0s}
@@ -99,6 +101,7 @@ func TestAShadowDeploymentHasNoWayOut(t *testing.T) {
 		"under this file's simulator":  {`generic: {url: "http://127.0.0.1:0/sim", secret: sim-$}`, `http: {url: "http://127.0.0.1:0"}`},
 		"sends no webhooks":            {"{id: shop,", `{id: shop, webhooks: [{name: main, url: "https://shop.example/", secrets: [whsec_` + webhookSecret + `]}],`},
 		"callbacks at its own gateway": {"drain:", "payments: {public_url: \"https://pay.example\"}\ndrain:"},
+		"calls no outside scorer":      {"drain:", "risk: {scorer: {url: \"https://fraud.example\", token: fraud-$}}\ndrain:"},
 		"takes no live key":            {"shadow: true, ", ""},
 		"begin with shadow-":           {"name: shadow-0", "name: cell-0"},
 		"needs gateway.shadow":         {"shadow: true\n", ""},

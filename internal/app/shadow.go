@@ -23,6 +23,7 @@ func (c *Config) checkShadow(root conf.Place) {
 	for i, merchant := range c.Merchants {
 		root.At("merchants", i, "webhooks").Require(len(merchant.Webhooks) == 0, "a shadow deployment sends no webhooks; remove them")
 	}
+	root.At("risk", "scorer").Require(c.Risk.Scorer == nil, "a shadow deployment calls no outside scorer, which would learn from made-up payments; remove it")
 	own := urlOf(c.Gateway.Listen, c.Gateway.TLS.Certificate != nil)
 	root.At("payments", "public_url").Require(c.Payments.PublicURL == "" || c.Payments.PublicURL == own,
 		"a shadow deployment takes its callbacks at its own gateway; write %s, or leave it out", own)
