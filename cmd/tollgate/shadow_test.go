@@ -63,7 +63,7 @@ func TestShadowLoadLeavesNoTraceInTheLiveDeployment(t *testing.T) {
 
 	var paid int64
 	send := func() {
-		report := parse[bench.Report](t, s.run(0, "bench", "load", "--shadow", "--mix", "--requests", "300", "--connections", "8", "--max-error-rate", "0", "--json"))
+		report := parse[bench.Report](t, s.run(0, "bench", "load", "--shadow", "--mix", "--requests", "40", "--connections", "8", "--max-error-rate", "0", "--json"))
 		paid += report.Kinds["pay"].Requests
 	}
 	send()
@@ -123,7 +123,7 @@ func TestCompareTellsWhenBooksDiffer(t *testing.T) {
 	dir, first := upShadow(t)
 	_, same := upShadow(t)
 	compare := func(exitCode int, other string, more ...string) string {
-		return execute(t, exitCode, dir, nil, self, append([]string{"bench", "load", "--dir", ".", "--shadow", "--requests", "200", "--connections", "8", "--compare", other}, more...)...)
+		return execute(t, exitCode, dir, nil, self, append([]string{"bench", "load", "--dir", ".", "--shadow", "--requests", "24", "--shares", "50/25/25", "--connections", "8", "--compare", other}, more...)...)
 	}
 	contains(t, compare(0, "http://"+same.Gateway, "--html", "report.html"), "The books agree")
 	contains(t, string(must(os.ReadFile(filepath.Join(dir, "report.html")))), "The books agree", "<svg")

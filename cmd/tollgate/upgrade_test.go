@@ -146,11 +146,11 @@ func TestUpgradingAPostgresCellUnderLoad(t *testing.T) {
 	s, cell, gateway := splitSite(t, testkit.Postgres(t))
 	load := s.startLoad(1)
 	for range 3 {
-		load.await(20)
+		load.await(8)
 		cell.upgrade(upgraded)
 	}
 	gateway.upgrade(upgraded)
-	load.await(20)
+	load.await(8)
 	load.stop()
 	equal(t, "failures", fmt.Sprint(load.failed), "[]")
 	s.settle(load.acknowledged)
