@@ -54,9 +54,9 @@ func (tr *trail) rechain() {
 	var previous string
 	var count int64
 	var updates []string
-	tr.ok(tr.books.Chain(tr.t.Context(), tr.partition, func(seq int64, line, _ []byte) bool {
-		previous, count = store.Link(previous, line), seq
-		updates = append(updates, fmt.Sprintf("UPDATE journal SET hash = '%s' WHERE ANN AND seq = %d", previous, seq))
+	tr.ok(tr.books.Chain(tr.t.Context(), tr.partition, 0, func(line *store.Line) bool {
+		previous, count = store.Link(previous, line.Text), line.Seq
+		updates = append(updates, fmt.Sprintf("UPDATE journal SET hash = '%s' WHERE ANN AND seq = %d", previous, count))
 		return true
 	}))
 	tr.exec(append(updates, fmt.Sprintf("UPDATE partitions SET seq = %d, head = '%s' WHERE ANN", count, previous))...)
@@ -93,6 +93,7 @@ func TestTamperingIsDetected(t *testing.T) {
 		{"text is moved between columns", []string{"UPDATE journal SET merchant = 'sho', user_id = 'pann' WHERE ANN AND seq = 4"}, false, false, `record 4 ("evt_`},
 		{"a record is deleted", []string{"DELETE FROM journal WHERE ANN AND seq = 2"}, false, false, "record 2 is missing"},
 		{"two change places", []string{"UPDATE journal SET seq = seq + 100 WHERE ANN AND seq IN (2, 3)", "UPDATE journal SET seq = 105 - seq WHERE ANN AND seq > 100"}, false, false, `record 2 ("evt_`},
+		{"one is put in before the first", []string{strings.Replace(insert[2], "partition, 2, ", "partition, 0, ", 1)}, false, false, `record 0 ("evt_forged")`},
 		{"one is put in", insert, false, false, `record 2 ("evt_forged") has been changed, moved or put in`},
 		{"one is put in, and the chain redone", insert, true, false, "rewritten from somewhere between record 1 and record 3"},
 		{"an amount is changed everywhere", cheapen, false, false, `record 5 ("evt_`},

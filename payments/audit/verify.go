@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -40,23 +39,6 @@ func (r *Report) String() string {
 	return text + strings.Join(r.Faults, "\n") + "\n"
 }
 
-// A pin is a hash that a checkpoint says a record had.
-type pin struct {
-	seq  int64
-	hash string
-}
-
-// A chain is one partition's journal, with all that has been signed of it.
-type chain struct {
-	partition int
-	books     *store.Reader
-	row       *store.Partition
-	pins      map[pin]clock.Time // With when each was first signed.
-
-	records, unsigned int64
-	fault             string
-}
-
 type check struct {
 	Report
 	trusted []PublicKey
@@ -90,16 +72,11 @@ func Verify(ctx context.Context, cells []*store.Reader, trusted []PublicKey, shi
 		return nil, err
 	}
 
-	var walks errgroup.Group
-	walks.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range c.chains {
-		walks.Go(func() error { return c.chains[i].walk(ctx) })
-	}
-	if err := walks.Wait(); err != nil {
+	if err := c.walk(ctx, cells); err != nil {
 		return nil, err
 	}
 	for _, ch := range &c.chains {
-		if c.Records, c.Unsigned = c.Records+ch.records, c.Unsigned+ch.unsigned; ch.fault != "" {
+		if c.Records, c.Unsigned = c.Records+ch.records, c.Unsigned+ch.records-ch.signedTo; ch.fault != "" {
 			c.fault("partition %d: %s", ch.partition, ch.fault)
 		}
 	}
@@ -146,7 +123,8 @@ func (c *check) findChains(cells []*store.Reader) error {
 		}
 	}
 	for i := range c.chains {
-		c.chains[i].partition = i
+		ch := &c.chains[i]
+		ch.partition, ch.ahead = i, slices.SortedFunc(maps.Keys(ch.pins), func(a, b pin) int { return cmp.Compare(a.seq, b.seq) })
 	}
 	if len(c.signers) == 0 {
 		c.fault("there is no good checkpoint, so nothing is signed")
@@ -154,60 +132,28 @@ func (c *check) findChains(cells []*store.Reader) error {
 	return nil
 }
 
-func (ch *chain) walk(ctx context.Context) error {
-	if ch.row == nil {
-		ch.fault = "none of these cells has it"
-		return nil
+// walk reads each cell's journal straight through, on every core, and then finishes each chain.
+func (c *check) walk(ctx context.Context, cells []*store.Reader) error {
+	var work errgroup.Group
+	readers := min(runtime.GOMAXPROCS(0), 4) // Each passes over the others' rows, so more gain little.
+	work.SetLimit(readers)
+	for _, books := range cells {
+		for first := range readers {
+			work.Go(func() error {
+				return books.Lines(ctx, first, readers, func(line *store.Line) bool {
+					if line.Partition < len(c.chains) && line.Partition >= 0 && c.chains[line.Partition].books == books {
+						c.chains[line.Partition].offer(line)
+					}
+					return true
+				})
+			})
+		}
 	}
-	pins := slices.SortedFunc(maps.Keys(ch.pins), func(a, b pin) int { return cmp.Compare(a.seq, b.seq) })
-	previous, signedTo := "", int64(0)
-	err := ch.books.Chain(ctx, ch.partition, func(seq int64, line, hash []byte) bool {
-		previous = store.Link(previous, line)
-		switch {
-		case seq != ch.records+1:
-			ch.fault = fmt.Sprintf("record %d is missing; the next is %s", ch.records+1, name(seq, line))
-		case previous != string(hash) || bytes.Count(line, []byte("\n")) != store.ChainedColumns:
-			ch.fault = name(seq, line) + " has been changed, moved or put in"
-		case seq == ch.row.Seq && previous != ch.row.Head:
-			ch.fault = name(seq, line) + " is not the head that the partition's row names"
-		}
-		for ; ch.fault == "" && len(pins) > 0 && pins[0].seq == seq; pins = pins[1:] {
-			if pins[0].hash != previous {
-				ch.fault = fmt.Sprintf("the chain has been rewritten from somewhere between record %d and %s, which was signed otherwise%s", signedTo+1, name(seq, line), ch.when(pins[0]))
-			}
-			signedTo = seq
-		}
-		ch.records++
-		return ch.fault == ""
-	})
-	if err != nil || ch.fault != "" {
+	if err := work.Wait(); err != nil {
 		return err
 	}
-	after, err := ch.books.Partition(ch.partition)
-	switch ch.unsigned = ch.records - signedTo; {
-	case err != nil:
-	case after.Owner != ch.row.Owner:
-		err = fmt.Errorf("partition %d has moved while it was being read; try again", ch.partition)
-	case len(pins) > 0:
-		last := pins[len(pins)-1]
-		ch.fault = fmt.Sprintf("record %d is missing: the chain ends before it, yet was signed up to record %d%s", ch.records+1, last.seq, ch.when(last))
-	case ch.records < ch.row.Seq:
-		ch.fault = fmt.Sprintf("record %d is missing: the chain ends before it, yet the partition's row counts %d", ch.records+1, ch.row.Seq)
-	case ch.records > after.Seq:
-		ch.fault = fmt.Sprintf("record %d has been put in after the head that the partition's row names", after.Seq+1)
+	for i := range c.chains {
+		work.Go(func() error { return c.chains[i].finish(ctx) })
 	}
-	return err
-}
-
-func (ch *chain) when(p pin) string {
-	text := " at " + ch.pins[p].Std().Format("2006-01-02 15:04:05Z")
-	if ch.row.RestoredAt > ch.pins[p] {
-		text += ", before the partition was restored from a backup"
-	}
-	return text
-}
-
-func name(seq int64, line []byte) string {
-	id, _, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\n")), []byte("\n"))
-	return fmt.Sprintf("record %d (%.40q)", seq, id)
+	return work.Wait()
 }

@@ -44,19 +44,35 @@ func (tx *Tx) chain(r *Record, previous string) []any {
 	return values
 }
 
-// Chain calls found with the position, line and hash of each of a partition's records in order, until it returns false.
-// The texts are good only during the call. The database joins the columns, which is most of what makes this quick.
-func (r *Reader) Chain(ctx context.Context, partition int, found func(seq int64, line, hash []byte) bool) error {
-	line := "'\n' || " + strings.Join(journalTable.columns[:ChainedColumns], " || '\n' || ")
-	rows, err := r.db.QueryContext(ctx, "SELECT seq, "+line+", hash FROM journal WHERE partition = $1 ORDER BY seq", partition)
+// A Line is a record as it is hashed. Its texts are good only until the next is read.
+type Line struct {
+	Partition  int
+	Seq        int64
+	Text, Hash sql.RawBytes
+}
+
+// Chain calls found with each of a partition's records after a position, in order, until it returns false.
+func (r *Reader) Chain(ctx context.Context, partition int, after int64, found func(*Line) bool) error {
+	return r.lines(ctx, found, "partition = $1 AND seq > $2 ORDER BY seq", partition, after)
+}
+
+// Lines is Chain for every nth partition, in the order that the records lie on disk. That is nearly the chains' own,
+// and it reads each page once, where following one chain reads a page for each record.
+func (r *Reader) Lines(ctx context.Context, first, every int, found func(*Line) bool) error {
+	return r.lines(ctx, found, "partition % $1 = $2", every, first)
+}
+
+func (r *Reader) lines(ctx context.Context, found func(*Line) bool, condition string, args ...any) error {
+	columns := strings.Join(journalTable.columns[:ChainedColumns], ", ")
+	rows, err := r.db.QueryContext(ctx, "SELECT partition, seq, concat_ws('\n', '', "+columns+"), hash FROM journal WHERE "+condition, args...)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	var seq int64
-	var text, hash sql.RawBytes
-	for rows.Next() {
-		if err := rows.Scan(&seq, &text, &hash); err != nil || !found(seq, text, hash) {
+	var partition int64
+	for line := new(Line); rows.Next(); {
+		err := rows.Scan(&partition, &line.Seq, &line.Text, &line.Hash)
+		if line.Partition = int(partition); err != nil || !found(line) {
 			return err
 		}
 	}

@@ -1,0 +1,117 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"tollgate/internal/clock"
+	"tollgate/payments/store"
+)
+
+// maxEarly bounds the records of one chain that are kept because they came before their turn.
+const maxEarly = 256
+
+// A pin is a hash that a checkpoint says a record had.
+type pin struct {
+	seq  int64
+	hash string
+}
+
+// A chain is the check of one partition's journal against all that has been signed of it.
+type chain struct {
+	partition int
+	books     *store.Reader
+	row       *store.Partition
+	pins      map[pin]clock.Time // With when each was first signed.
+
+	ahead    []pin // Those not reached yet, in order.
+	early    map[int64]*store.Line
+	shuffled bool // The rest must be read in order.
+	previous string
+	records  int64
+	signedTo int64
+	fault    string
+}
+
+// offer takes a record in whatever order the disk has them.
+func (ch *chain) offer(line *store.Line) {
+	switch {
+	case ch.shuffled || ch.fault != "":
+	case line.Seq <= ch.records+1:
+		for line != nil && ch.step(line) {
+			line = ch.early[ch.records+1]
+			delete(ch.early, ch.records+1)
+		}
+	case len(ch.early) == maxEarly || ch.early[line.Seq] != nil:
+		ch.shuffled, ch.early = true, nil
+	default:
+		if ch.early == nil {
+			ch.early = map[int64]*store.Line{}
+		}
+		ch.early[line.Seq] = &store.Line{Seq: line.Seq, Text: bytes.Clone(line.Text), Hash: bytes.Clone(line.Hash)}
+	}
+}
+
+// step checks what should be the next record, and reports whether it is.
+func (ch *chain) step(line *store.Line) bool {
+	hash := store.Link(ch.previous, line.Text)
+	switch {
+	case line.Seq > ch.records+1:
+		ch.fault = fmt.Sprintf("record %d is missing; the next is %s", ch.records+1, name(line))
+	case line.Seq <= ch.records || hash != string(line.Hash) || bytes.Count(line.Text, []byte("\n")) != store.ChainedColumns:
+		ch.fault = name(line) + " has been changed, moved or put in"
+	case line.Seq == ch.row.Seq && hash != ch.row.Head:
+		ch.fault = name(line) + " is not the head that the partition's row names"
+	}
+	for ; ch.fault == "" && len(ch.ahead) > 0 && ch.ahead[0].seq == line.Seq; ch.ahead = ch.ahead[1:] {
+		if ch.ahead[0].hash != hash {
+			ch.fault = fmt.Sprintf("the chain has been rewritten from somewhere between record %d and %s, which was signed otherwise%s", ch.signedTo+1, name(line), ch.when(ch.ahead[0]))
+		}
+		ch.signedTo = line.Seq
+	}
+	ch.previous = hash
+	ch.records++
+	return ch.fault == ""
+}
+
+// finish reads what offer could not place, and checks that the chain ends where it should.
+func (ch *chain) finish(ctx context.Context) error {
+	if ch.row == nil {
+		ch.fault = "none of these cells has it"
+		return nil
+	}
+	if ch.fault == "" {
+		if err := ch.books.Chain(ctx, ch.partition, ch.records, ch.step); err != nil {
+			return err
+		}
+	}
+	after, err := ch.books.Partition(ch.partition)
+	switch {
+	case err != nil:
+	case after.Owner != ch.row.Owner:
+		err = fmt.Errorf("partition %d has moved while it was being read; try again", ch.partition)
+	case ch.fault != "":
+	case len(ch.ahead) > 0:
+		last := ch.ahead[len(ch.ahead)-1]
+		ch.fault = fmt.Sprintf("record %d is missing: the chain ends before it, yet was signed up to record %d%s", ch.records+1, last.seq, ch.when(last))
+	case ch.records < ch.row.Seq:
+		ch.fault = fmt.Sprintf("record %d is missing: the chain ends before it, yet the partition's row counts %d", ch.records+1, ch.row.Seq)
+	case ch.records > after.Seq:
+		ch.fault = fmt.Sprintf("record %d has been put in after the head that the partition's row names", after.Seq+1)
+	}
+	return err
+}
+
+func (ch *chain) when(p pin) string {
+	text := " at " + ch.pins[p].Std().Format("2006-01-02 15:04:05Z")
+	if ch.row.RestoredAt > ch.pins[p] {
+		text += ", before the partition was restored from a backup"
+	}
+	return text
+}
+
+func name(line *store.Line) string {
+	id, _, _ := bytes.Cut(bytes.TrimPrefix(line.Text, []byte("\n")), []byte("\n"))
+	return fmt.Sprintf("record %d (%.40q)", line.Seq, id)
+}
