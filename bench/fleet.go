@@ -20,8 +20,10 @@ var fleetScenarios = []struct {
 	{"redis-speed", (*Fleet).redisSpeed},
 
 	// Rollouts and health.
+	{"canary", (*Fleet).canaries},
 
 	// Overload and upgrades.
+	{"overload", (*Fleet).overload},
 	{"upgrade", (*Fleet).upgrades},
 }
 

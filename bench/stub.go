@@ -28,7 +28,7 @@ var (
 func Stub(ctx context.Context, config *app.Config, delay time.Duration, log *slog.Logger) error {
 	servers, ctx := errgroup.WithContext(ctx)
 	for _, cell := range config.Cells {
-		for _, instance := range cell.Instances {
+		for _, instance := range cell.Endpoints() {
 			socket, err := sock.Listen(instance.Address())
 			if err != nil {
 				return err
@@ -43,7 +43,12 @@ func Stub(ctx context.Context, config *app.Config, delay time.Duration, log *slo
 				listener = conf.ServeTLS(socket, func() *tls.Certificate { return config.Link.TLS.Certificate })
 			}
 			if instance.IsLink() {
-				servers.Go(func() error { return stubLink(cell.Name, string(config.Link.Secret), delay, log).Serve(listener) })
+				servers.Go(func() error {
+					return stubLink(cell.Name, string(config.Link.Secret), log, func() int {
+						time.Sleep(delay)
+						return http.StatusOK
+					}).Serve(listener)
+				})
 			} else {
 				servers.Go(func() error { return stubHTTP(delay).Serve(listener) })
 			}
@@ -53,13 +58,15 @@ func Stub(ctx context.Context, config *app.Config, delay time.Duration, log *slo
 	return servers.Wait()
 }
 
-func stubLink(cell, secret string, delay time.Duration, log *slog.Logger) *link.Server {
+// stubLink answers each request with the status that work returns, and each command at once.
+func stubLink(cell, secret string, log *slog.Logger, work func() int) *link.Server {
 	answer := func(_ *link.Request, reply *link.Reply) {
-		time.Sleep(delay)
-		reply.Status, reply.Body = http.StatusOK, stubBody
+		reply.Status, reply.Body = work(), stubBody
 		reply.Headers.AddString("Content-Type", "application/json")
 	}
-	return &link.Server{Cell: cell, Secret: secret, Requests: answer, Commands: answer, Log: log}
+	return &link.Server{Cell: cell, Secret: secret, Requests: answer, Log: log, Commands: func(_ *link.Request, reply *link.Reply) {
+		reply.Status, reply.Body = http.StatusOK, stubBody
+	}}
 }
 
 func stubHTTP(delay time.Duration) *fasthttp.Server {

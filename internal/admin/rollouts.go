@@ -21,7 +21,7 @@ func Rollouts(d controls.Document) map[string]router.Rollout {
 	return controls.Under[router.Rollout](d, rolloutPrefix)
 }
 
-// ChangeRollout replaces a cell's rollout, which is zero if it has none, with what change makes of it.
+// ChangeRollout replaces a cell's rollout with what change makes of it. A zero rollout is none.
 // If another process has changed it meanwhile, change is asked again.
 func ChangeRollout(board *controls.Board, by controls.Change, cell string, change func(router.Rollout) (router.Rollout, error)) (next router.Rollout, err error) {
 	for range 3 {
@@ -35,6 +35,8 @@ func ChangeRollout(board *controls.Board, by controls.Change, cell string, chang
 		by.Key, by.Guarded, by.Was = rolloutPrefix+cell, true, now[rolloutPrefix+cell]
 		if by.Value, err = json.Marshal(next); err != nil {
 			return next, err
+		} else if next.Stage == "" {
+			by.Value = nil
 		}
 		if err = board.Set(by); !errors.Is(err, problem.InvalidState) {
 			break

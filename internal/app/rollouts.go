@@ -40,19 +40,22 @@ func (p *process) steerGateway() {
 
 // judgeCanaries acts on what this gateway has seen. Every gateway does, and the first to change a step wins.
 func (p *process) judgeCanaries() {
+	rollouts := admin.Rollouts(p.board.Now())
 	for _, cell := range p.gateway.Table().Cells {
-		trial := cell.Trial()
-		if trial == nil {
-			continue
+		judged, next, changed := rollouts[cell.Name], router.Rollout{}, false
+		if trial := cell.Trial(); trial != nil {
+			judged = trial.Rollout
+			next, changed = trial.Next(clock.At(time.Now()))
+		} else { // A promotion ends when its canaries leave the list, or the next version at their address would get every call.
+			changed = judged.Stage == router.Promoted && !judged.IsFor(cell.CellConfig)
 		}
-		next, changed := trial.Next(clock.At(time.Now()))
 		if _, busy := p.recording.Load(cell.Name); !changed || busy {
 			continue
 		}
 		p.recording.Store(cell.Name, true)
 		go func() { // The controls may hang, and judging must not.
 			defer p.recording.Delete(cell.Name)
-			p.record(cell.Name, trial.Rollout, next)
+			p.record(cell.Name, judged, next)
 		}()
 	}
 }
@@ -69,6 +72,9 @@ func (p *process) record(cell string, judged, next router.Rollout) {
 	case err != nil:
 		p.log.Warn("cannot record a rollout's change yet; a rollback holds at this gateway meanwhile", "cell", cell, "stage", next.Stage, "error", err)
 		time.Sleep(time.Second)
+	case next.Stage == "":
+		p.log.Info("a promoted rollout has ended, since its canaries are no longer listed", "cell", cell)
+		return
 	case next.Stage == router.RolledBack:
 		p.log.Error("a canary has been rolled back", "cell", cell, "reason", next.Reason)
 	default:

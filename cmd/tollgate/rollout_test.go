@@ -1,0 +1,82 @@
+package main
+
+import (
+	"database/sql"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"tollgate/client"
+	"tollgate/internal/admin"
+	"tollgate/internal/testkit"
+	"tollgate/internal/throwaway"
+)
+
+func TestRolloutOnPostgreSQL(t *testing.T) {
+	t.Parallel()
+	database, at := testkit.Postgres(t), must(throwaway.Addresses(7))
+	s, gateway := fleet(t, at, fmt.Sprintf("  - {name: cell-0, instances: [\"link://%s\"], canaries: [\"link://%s\"], database: %q}\n", at[3], at[4], database))
+	ready := func(want string) {
+		t.Helper()
+		testkit.Eventually(t, "readiness is "+want, func() bool { return strings.HasPrefix(get(at[1], "/readyz"), want) })
+	}
+	s.serve("cell")
+	s.serve("cell", "--listen", at[4])
+	ready("no instance") // They run, but own nothing.
+	s.initCells(0)
+	ready("ready")
+	write(t, s.path("second.yaml"), strings.NewReplacer(at[0], at[5], at[1], at[6]).Replace(s.config))
+	start(t, s.dir, `part="admin listener"`, "gateway", "--config", "second.yaml")
+	percentEverywhere := func(want int) {
+		t.Helper()
+		for _, address := range []string{at[1], at[6]} {
+			testkit.Eventually(t, fmt.Sprint("the percentage is ", want), func() bool {
+				return strings.Contains(get(address, "/metrics"), fmt.Sprintf("tollgate_canary_percent{cell=\"cell-0\"} %d\n", want))
+			})
+		}
+	}
+	rollout := func() admin.RolloutView {
+		return parse[client.Page[admin.RolloutView]](t, s.admin(t, "viewer", "GET /rollouts", "").Body).Data[0]
+	}
+
+	for _, call := range []string{"/rollouts/cell-0/start", "/rollouts/cell-0/advance", "/rollouts/cell-0/rollback", "/non-core/off", "/non-core/on"} {
+		for _, role := range []admin.Role{"viewer", "finance"} {
+			equal(t, call, s.admin(t, role, "POST "+call, "{}").Status, http.StatusForbidden)
+		}
+	}
+	contains(t, s.run(1, "admin", "advance", "cell-0"), "no rollout running")
+	contains(t, s.run(1, "admin", "start-rollout", "cell-0", "--steps", "50,5"), "rise to 100")
+	s.run(0, "admin", "start-rollout", "cell-0", "--steps", "0,30,100", "--user", "alice", "--hold", "1h")
+	contains(t, s.run(1, "admin", "start-rollout", "cell-0"), "roll it back first")
+	paid := pay(t, s.as("alice"), order("card", ""), client.Succeeded)
+	equal(t, "the canary's payment, at the stable instance", must(s.as("").GetPayment(t.Context(), paid.ID)).Status, client.Succeeded)
+	equal(t, "calls", fmt.Sprint(rollout().Canary.Calls, rollout().Stable.Calls), "1 1")
+	s.run(0, "admin", "advance", "cell-0")
+	gateway.kill()
+	gateway = s.serve("gateway")
+	gateway.await(`part="admin listener"`)
+	percentEverywhere(30)
+	contains(t, s.run(0, "admin", "rollback", "cell-0", "--reason", "a hunch"), "rolled_back", "a hunch")
+	percentEverywhere(0)
+
+	s.run(0, "admin", "non-core-off", "--reason", "a sale")
+	contains(t, s.run(0, "admin", "load"), `"non_core_off": true`, at[4])
+	s.run(0, "admin", "non-core-on")
+
+	s.run(0, "admin", "start-rollout", "cell-0", "--hold", "1h")
+	s.run(0, "verify")
+	percentEverywhere(5)
+	books := must(sql.Open("pgx", database))
+	defer books.Close()
+	must(books.ExecContext(t.Context(), "UPDATE accounts SET balance = balance + 1"))
+	contains(t, s.run(1, "verify"), "the rollout of cell-0 has been rolled back")
+	percentEverywhere(0)
+	contains(t, rollout().Reason, "verify")
+
+	s.run(0, "admin", "start-rollout", "cell-0", "--steps", "100")
+	contains(t, s.run(0, "admin", "advance", "cell-0"), "promoted")
+	write(t, s.path("next.yaml"), strings.Replace(s.config, `"], canaries: ["`, `", "`, 1))
+	move(t, s.path("next.yaml"), s.path("tollgate.yaml"))
+	gateway.await("a promoted rollout has ended")
+}
