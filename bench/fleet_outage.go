@@ -17,7 +17,11 @@ import (
 )
 
 const (
-	outageLink = "link: {secret: %[1]s-link}\ncells: [{name: cell-0, instances: [\"link://%[2]s\"], database: cell-0.db}]\n"
+	outageLink = `link: {secret: %[1]s-link}
+cells: [{name: cell-0, instances: ["link://%[2]s"], database: cell-0.db}]
+encryption: {master_keys: [%[1]s-master]}
+audit: {signing_key: %[1]s-audit}
+`
 	outageCell = `channels:
   - {name: sim, methods: [card], currencies: [USD], limits: {rate: 5000/s shared}, generic: {url: "http://127.0.0.1:0/sim", secret: %[1]s-sim}}
 simulator: {listen: "127.0.0.1:0", secret: %[1]s-sim}

@@ -147,6 +147,8 @@ admin: {listen: "127.0.0.1:0"}
 merchants: [{id: shop, keys: [{id: shop, secret: shop-$stem, server: true, scopes: [payments:write]}]}]
 redis: {addresses: ["$redis"], timeout: 5s}
 link: {secret: link-$stem}
+encryption: {master_keys: [master-$stem]}
+audit: {signing_key: audit-$stem}
 cells: [{name: cell-0, instances: ["link://127.0.0.1:0"], database: cell-0.db}]
 channels:
   - {name: sim, methods: [card], currencies: [USD], limits: {rate: 1/h burst 4 shared}, generic: {url: "http://127.0.0.1:0/sim", secret: sim-$stem}}
