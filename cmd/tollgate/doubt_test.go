@@ -181,6 +181,23 @@ func TestAPartitionThatItsTargetHasLostComesBackFromTheSourcesBackup(t *testing.
 	e.run(0, "verify")
 }
 
+func TestASourceTakesBackWhatItsTargetLostAtTheHandover(t *testing.T) {
+	t.Parallel()
+	east, west := newMember("east", ""), newMember("west", "")
+	west.weight = 0
+	e := newEstate(t, nil, east, west)
+	alice := e.as("alice")
+	topUp(t, alice)
+	e.pullAndKill(west, "source handed over", east, west, "alice")
+	e.removeFiles("west.db*")
+	e.launch(west)
+	e.showsNoEmptyAccount(alice)
+	contains(t, e.cells(1, "status"), "1 left", "1 partitions are in no cell")
+	e.cells(0, "confirm", "east")
+	awaitAnswer(t, "200", alice, "GET /v1/balances", "", "")
+	hasBalance(t, alice, 5000, 0)
+}
+
 func TestEqualClaimsStopBothUntilOneIsConfirmed(t *testing.T) {
 	t.Parallel()
 	east, stray := newMember("east", ""), newMember("stray", "")

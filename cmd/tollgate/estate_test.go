@@ -120,6 +120,15 @@ func (e *estate) mustPull(from, to *member, users ...string) {
 	succeed(e.t, e.pull(from, to, users...))
 }
 
+// pullAndKill has a cell killed as a step of the move ends.
+func (e *estate) pullAndKill(doomed *member, step string, from, to *member, user string) {
+	e.t.Helper()
+	doomed.killed = true
+	write(e.t, e.path(trapFile), fmt.Sprintf(trapFormat, step, doomed.cmd.Process.Pid))
+	err := e.pull(from, to, user)
+	testkit.Eventually(e.t, fmt.Sprintf("the step %q is reached (%v)", step, err), doomed.hasEnded)
+}
+
 // awaitState waits until a cell has partitions at a stage or in a doubt or, given none, until it has no such.
 func (e *estate) awaitState(m *member, state string) {
 	e.t.Helper()

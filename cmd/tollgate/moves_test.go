@@ -110,10 +110,7 @@ func TestKillsAtEveryStepOfAMove(t *testing.T) {
 				from, to, user := pair[i%2], pair[1-i%2], users[i%2][i/2]
 				doomed := map[string]*member{"source": from, "target": to}[victim]
 				busy.await(1, user)
-				doomed.killed = true
-				write(t, e.path(trapFile), fmt.Sprintf(trapFormat, step, doomed.cmd.Process.Pid))
-				err := e.pull(from, to, user)
-				testkit.Eventually(t, fmt.Sprintf("the step %q is reached (%v)", step, err), doomed.hasEnded)
+				e.pullAndKill(doomed, step, from, to, user)
 				e.launch(doomed)
 			}
 			var moves []string

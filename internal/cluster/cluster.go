@@ -82,21 +82,28 @@ func (c *Cluster) Owner(partition int) string {
 	return m.cells[router.Rank(m.cells, partition)[0]].Name
 }
 
-// Command sends a command once, to the first of a cell's instances that can be reached.
+// Command sends a command to each of a cell's instances in turn, until one may have acted on it.
 func (c *Cluster) Command(cell string, request link.Request, timeout time.Duration) (link.Reply, error) {
 	m := c.members.Load()
 	clients := m.clients[cell]
 	if clients == nil {
 		return link.Reply{}, problem.NotFound.New("the config has no Tollgate cell named %.64q", cell)
 	}
-	call := link.Call{Request: request}
+	var refusal link.Reply
 	var err error
 	for _, client := range clients {
-		if err = client.Command(&call, time.Now().Add(timeout)); err == nil {
+		call := link.Call{Request: request}
+		switch err = client.Command(&call, time.Now().Add(timeout)); {
+		case err == nil && call.Reply.Status == problem.Unavailable.Status: // It may be the only one to have lost its database.
+			refusal = call.Reply
+		case err == nil:
 			return call.Reply, nil
-		} else if !errors.Is(err, link.ErrNotSent) {
+		case !errors.Is(err, link.ErrNotSent):
 			return link.Reply{}, fmt.Errorf("%w: %w", problem.OutcomeUnknown.New("the cell %s did not answer, and may have acted", cell), err)
 		}
+	}
+	if refusal.Status != 0 {
+		return refusal, nil
 	}
 	if c.members.Load() != m { // A reload has closed those connections.
 		return c.Command(cell, request, timeout)

@@ -49,7 +49,7 @@ func (m *Mover) pull(step cluster.Step) error {
 	if stop(); err != nil {
 		m.log.Warn("a move has failed, and what it has not handed over stays where it was", "from", p.source, "error", err)
 		_ = m.settle(p.source, p.ticket) // If the source is away, tend will ask again.
-		return problem.Unavailable.New("the move from %s to %s failed: %v", p.source, m.books.Cell(), err)
+		return problem.InvalidState.New("the move from %s to %s failed: %v", p.source, m.books.Cell(), err)
 	}
 	return nil
 }
