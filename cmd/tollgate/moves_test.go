@@ -54,7 +54,7 @@ func TestWhatIsUnderWaySurvivesAMove(t *testing.T) {
 		simulator, hooks := e.at.Load().Simulator, regexp.MustCompile(`http://([^/]+)/hook`).FindStringSubmatch(e.head)[1]
 		channel, receiver = newWire(t, simulator), newWire(t, hooks)
 		e.head = strings.NewReplacer(simulator+"/", channel.address+"/", hooks+"/", receiver.address+"/").Replace(e.head)
-		e.head = e.head[strings.Index(e.head, "\n"):] // With no callbacks, only the call in flight can bring its answer.
+		_, e.head, _ = strings.Cut(e.head, "\n") // With no callbacks, only the call in flight can bring its answer.
 	}, from, to)
 	alice, cells := e.as("alice"), e.cluster()
 	receiver.set(severed)

@@ -26,7 +26,7 @@ const (
 )
 
 // Reached is called as each step of a move ends. Tests replace it, to crash there.
-var Reached = func(step string) {}
+var Reached = func(string) {}
 
 // A Mover is one instance's part in moves.
 type Mover struct {

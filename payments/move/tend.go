@@ -112,7 +112,8 @@ func (m *Mover) clear(ctx context.Context) error {
 	for _, p := range partitions {
 		if p.Stage == cluster.Leaving || p.Stage == cluster.Fenced { // More is coming, and one reading of the tables will do for all.
 			return nil
-		} else if p.Stage == cluster.Litter {
+		}
+		if p.Stage == cluster.Litter {
 			litter = append(litter, p.Number)
 		}
 	}
