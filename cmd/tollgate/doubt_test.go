@@ -210,7 +210,7 @@ func TestEqualClaimsStopBothUntilOneIsConfirmed(t *testing.T) {
 	stray.stop()
 
 	e.relist(stray, east)
-	testkit.Eventually(t, "the cells stop serving", func() bool {
+	leisurely(t, "the cells stop serving", func() bool {
 		response := fetch(signed(t, alice, "GET /v1/balances", "", ""), e.http)
 		if response.Status == 200 {
 			contains(t, string(response.Body), "5000")

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"tollgate/client"
 	"tollgate/internal/app"
@@ -133,7 +134,7 @@ func (e *estate) pullAndKill(doomed *member, step string, from, to *member, user
 func (e *estate) awaitState(m *member, state string) {
 	e.t.Helper()
 	cells := e.cluster()
-	testkit.Eventually(e.t, fmt.Sprintf("%s is in the state %q", m.name, state), func() bool {
+	leisurely(e.t, fmt.Sprintf("%s is in the state %q", m.name, state), func() bool {
 		return slices.ContainsFunc(cluster.Summarise(cells.Refresh()), func(s cluster.Summary) bool {
 			return s.Cell == m.name && s.Error == "" && (s.States[state] != nil || state == "" && len(s.States) == 0)
 		})
@@ -188,10 +189,22 @@ func succeed(t *testing.T, errs ...error) {
 	}
 }
 
+// leisurely waits for something that is costly to ask about.
+func leisurely(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	testkit.Eventually(t, what, func() bool {
+		if done() {
+			return true
+		}
+		time.Sleep(200 * time.Millisecond)
+		return false
+	})
+}
+
 // awaitAnswer repeats a call until it has that summary.
 func awaitAnswer(t *testing.T, want string, c *client.Client, line, key, body string) (response *client.Response) {
 	t.Helper()
-	testkit.Eventually(t, line+" is answered "+want, func() bool {
+	leisurely(t, line+" is answered "+want, func() bool {
 		response = fetch(signed(t, c, line, key, body), c.HTTP)
 		return summary(response) == want
 	})

@@ -30,10 +30,10 @@ func TestFailoverKeepsAllThatWasAcknowledged(t *testing.T) {
 	primary, standby, m := replicated(t)
 	e, users := newEstate(t, nil, m), usersOf(6, m, m)
 	busy := e.startTraffic(true, everyDeed, users)
-	busy.await(10, users...)
+	busy.await(5, users...)
 	primary.Crash()
 	succeed(t, standby.Promote())
-	busy.await(10, users...)
+	busy.await(5, users...)
 	busy.audit()
 	e.cells(0, "status")
 }

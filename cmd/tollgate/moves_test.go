@@ -18,7 +18,7 @@ import (
 func TestGrowingOntoPostgreSQLAndBackUnderLoad(t *testing.T) {
 	t.Parallel()
 	east, west, north := newMember("east", ""), newMember("west", ""), newMember("north", testkit.Postgres(t))
-	east.weight, west.weight = 4, 4
+	east.weight, west.weight = 10, 10
 	e := newEstate(t, nil, east, west)
 	users := slices.Concat(usersOf(6, north, east, west, north), usersOf(1, east, east, west, north), usersOf(1, west, east, west, north))
 	before := parse[cluster.Summaries](t, e.cells(0, "status", "--json"))

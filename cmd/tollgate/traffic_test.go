@@ -73,7 +73,6 @@ func (s *site) startTraffic(patient bool, deeds []deed, users []string, otherRec
 	merchant := s.as("")
 	merchant.Attempts = 1
 	l.repeat(func(int) {
-		time.Sleep(2 * betweenCalls)
 		l.call(func() error { return l.readFeed(merchant) })
 		l.call(func() error {
 			_, err := merchant.Balances(s.t.Context())
@@ -93,14 +92,15 @@ func (s *site) startTraffic(patient bool, deeds []deed, users []string, otherRec
 func (l *traffic) repeat(work func(n int)) {
 	l.workers.Go(func() {
 		for n := 0; n < maxCalls && !l.stopping.Load(); n++ {
+			began := time.Now()
 			work(n)
-			time.Sleep(betweenCalls)
+			time.Sleep(min(betweenCalls+3*time.Since(began), time.Second)) // A slow machine is left time for the moves.
 		}
 	})
 }
 
 func (l *traffic) call(send func() error) {
-	for began := time.Now(); l.t.Context().Err() == nil; time.Sleep(betweenCalls) {
+	for began := time.Now(); l.t.Context().Err() == nil; time.Sleep(2 * betweenCalls) {
 		err := send()
 		refusal, refused := errors.AsType[*client.Error](err)
 		if err == nil {
@@ -225,7 +225,7 @@ func (l *traffic) audit() {
 	for user, u := range l.shoppers {
 		u.Attempts = 0
 		for _, transfer := range u.transfers {
-			testkit.Eventually(t, "the transfer ends", func() bool {
+			leisurely(t, "the transfer ends", func() bool {
 				if transfer.Status == client.Processing {
 					transfer = must(u.GetTransfer(t.Context(), transfer.ID))
 				}
@@ -254,7 +254,7 @@ func (l *traffic) audit() {
 
 	merchant := l.as("")
 	var events []client.Event
-	testkit.Eventually(t, "every refund has succeeded", func() bool {
+	leisurely(t, "every refund has succeeded", func() bool {
 		events = allEvents(t, merchant)
 		return len(slices.DeleteFunc(slices.Clone(events), func(e client.Event) bool { return e.Type != "refund.succeeded" })) >= refunds
 	})

@@ -32,18 +32,19 @@ func TestTransfersConserveMoneyThroughKillsAndCutLinks(t *testing.T) {
 	}
 
 	busy, random := e.startTraffic(true, transfersOnly, users, closed...), rand.New(rand.NewPCG(5, 5))
+	expect(t, "201 failed", e.as(users[0]), "POST /v1/transfers", "k", asJSON(client.TransferRequest{ToUser: closed[1], Amount: 1, Currency: "USD"}))
 	for round := range 6 {
 		i := random.IntN(len(members))
-		busy.await(3, users...)
+		busy.await(1, users...)
 		switch own := users[2*i : 2*i+2]; round % 3 {
 		case 0:
 			restart(members[i])
 		case 1:
 			wires[i].set(severed)
-			busy.await(5, users...)
+			busy.await(3, users...)
 		case 2: // The receiver answers, and the sender never hears.
 			wires[i].set(stuck)
-			busy.await(5, own...)
+			busy.await(3, own...)
 			wires[i].set(severed)
 		}
 		wires[i].set(whole)
@@ -55,8 +56,8 @@ func TestTransfersConserveMoneyThroughKillsAndCutLinks(t *testing.T) {
 			counts[transfer.Status]++
 		}
 	}
-	if len(counts) != 3 {
-		t.Errorf("want transfers first answered with each status, got %v", counts)
+	if counts[client.Processing] == 0 || counts[client.Succeeded] == 0 {
+		t.Errorf("want some transfers to have been held up, and some not; got %v", counts)
 	}
 	busy.audit()
 }

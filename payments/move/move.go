@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tollgate/internal/clock"
@@ -38,6 +39,7 @@ type Mover struct {
 	running context.Context // Ends when the instance stops.
 	stop    context.CancelFunc
 
+	moving  atomic.Bool // Some partition was, at the last look.
 	looking sync.Mutex
 	mark    cluster.Mark // The database's, when this instance last looked.
 }

@@ -17,7 +17,7 @@ import (
 	"tollgate/router"
 )
 
-const tendEvery = 200 * time.Millisecond
+const tendEvery, tendMovesEvery = time.Second, 200 * time.Millisecond
 
 // Run tends the partitions, and clears away what moves leave behind, until ctx ends.
 func (m *Mover) Run(ctx context.Context) {
@@ -25,7 +25,11 @@ func (m *Mover) Run(ctx context.Context) {
 	for _, job := range []func(context.Context) error{m.Tend, m.clear} { // Apart, since clearing can take long.
 		jobs.Go(func() {
 			complaints := rate.Sometimes{Interval: 10 * time.Second}
-			for tick := time.Tick(tendEvery); ctx.Err() == nil; <-tick {
+			for tick, last := time.Tick(tendMovesEvery), (time.Time{}); ctx.Err() == nil; <-tick {
+				if time.Since(last) < tendEvery && !m.moving.Load() {
+					continue
+				}
+				last = time.Now()
 				if err := job(ctx); err != nil && ctx.Err() == nil {
 					complaints.Do(func() { m.log.Warn("cannot tend the partitions, and will try again", "error", err) })
 				}
@@ -45,6 +49,7 @@ func (m *Mover) Tend(context.Context) error {
 	}
 	partitions := status.Partitions
 	m.count(partitions)
+	m.moving.Store(slices.ContainsFunc(partitions, func(p *store.Partition) bool { return p.Move != nil || p.Stage == cluster.Litter }))
 	if slices.ContainsFunc(partitions, others.overtakes) {
 		return m.books.Fence("it owns a partition that it has handed over")
 	}
@@ -106,6 +111,9 @@ func (m *Mover) clear(ctx context.Context) error {
 		if more, err = m.books.DropChanges(); err != nil {
 			return err
 		}
+	}
+	if !m.moving.Load() {
+		return nil
 	}
 	partitions, err := m.books.Partitions()
 	var litter []int
