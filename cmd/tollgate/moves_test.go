@@ -15,8 +15,8 @@ import (
 	"tollgate/router"
 )
 
+// It runs alone, since it allows no request to fail.
 func TestGrowingOntoPostgreSQLAndBackUnderLoad(t *testing.T) {
-	t.Parallel()
 	east, west, north := newMember("east", ""), newMember("west", ""), newMember("north", testkit.Postgres(t))
 	east.weight, west.weight = 10, 10
 	e := newEstate(t, nil, east, west)
@@ -124,7 +124,7 @@ func TestKillsAtEveryStepOfAMove(t *testing.T) {
 			e.cells(0, "rebalance", "--only", strings.Join(moves, ","))
 			busy.await(5, slices.Concat(users...)...)
 			busy.audit()
-			contains(t, e.run(0, "verify"), "east: 0 payments, 0 journal records")
+			equal(t, "rows left behind", e.sql(pair[0], "SELECT count(*) FROM (SELECT 1 FROM payments UNION ALL SELECT 1 FROM journal WHERE user_id <> '')"), "0")
 			e.cells(0, "status")
 		})
 	}

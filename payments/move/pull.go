@@ -137,13 +137,13 @@ func (p *pull) check(ctx context.Context) error {
 
 // switchOver is the pause. It first gets close, so that little is left to copy behind the fence.
 func (p *pull) switchOver(ctx context.Context, partition int) error {
-	const near, mostRounds = 100 * time.Millisecond, 20
-	for round, took := 0, time.Hour; round < mostRounds && took > near; round++ {
+	const near = 100 * time.Millisecond
+	for before, took := 2*time.Hour, time.Hour; took > near && took < before*3/4; { // Until close, or no longer gaining.
 		began := time.Now()
 		if _, err := p.catchUp(partition, math.MaxInt64, false); err != nil || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		}
-		took = time.Since(began)
+		before, took = took, time.Since(began)
 	}
 
 	fenced := time.Now()
