@@ -2,6 +2,8 @@ package risk_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -115,6 +117,39 @@ func TestRules(t *testing.T) {
 	d := mustLoad(t, "rules: [{name: watch, when: 'true', score: 100, observe: true}]").Decide(paying(5, 1, 1, 1), new(risk.History), nil, noon)
 	if got := fmt.Sprint(d.Outcome, d.Score, d.Observed); got != "passed0 [watch]" {
 		t.Errorf("a rule that only observes: got %s", got)
+	}
+}
+
+func TestAListNeverSilentlyMissesAnItem(t *testing.T) {
+	for _, line := range []string{"mallory # a chargeback", "10.1.0.0/16 ; SBL1", `"mallory"`, "mallory,", "mallory\tfraud", "10.1.0.0/33", "10.1.*.*", "010.1.0.1", "10.1.0.1-10.1.0.9"} {
+		path := filepath.Join(t.TempDir(), "list.txt")
+		if err := os.WriteFile(path, []byte("eve\r\n\r\n  # Chargebacks, by date\r\n"+line), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := load(t, fmt.Sprintf("lists: {bad: {file: %q}}", path)); !strings.Contains(fmt.Sprint(err), "line 4 of") {
+			t.Errorf("%s: got %v", line, err)
+		}
+	}
+	if _, err := load(t, "lists: {bad: {values: [10.1.0.0/33]}}"); err == nil {
+		t.Error("a range that is none was taken")
+	}
+	config := mustLoad(t, `lists: {bad: {values: ["a,b"]}}
+rules: [{name: r, score: 1, when: 'listed("bad", " A,b ")'}]`)
+	if d := config.Decide(paying(5, 1, 1, 1), new(risk.History), nil, noon); d.Score != 1 {
+		t.Errorf("spaces around a text: got %+v", d)
+	}
+}
+
+func TestAScorersReasonsKeepNothingPersonal(t *testing.T) {
+	scorer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"score":1,"reasons":["ann@example.com and +447700900123 are new","10.2.0.1 is a proxy for Pixel-7"]}`)
+	}))
+	defer scorer.Close()
+	m := paying(5, 1, 1, 1)
+	m.Email, m.Phone, m.Device = "Ann@Example.com", "+447700900123", "Pixel-7"
+	opinion, err := mustLoad(t, fmt.Sprintf("scorer: {url: %q, token: scorer-0123456789abcdefghijklmnopqrstuvwxyz, timeout: 10s}", scorer.URL)).Scorer.Ask(m, "")
+	if got := fmt.Sprint(opinion, err); got != "&{1 [*** and *** are new *** is a proxy for ***]} <nil>" {
+		t.Errorf("got %s", got)
 	}
 }
 

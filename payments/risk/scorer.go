@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -41,8 +42,15 @@ func (s *ScorerConfig) Ask(m *Movement, requestID string) (*Opinion, error) {
 		return nil, fmt.Errorf("it answered %d, and must answer 200 with a score from 0 to %d", answer.Status, MaxScore)
 	}
 	opinion := &Opinion{Score: int(math.Ceil(*said.Score))}
+	var personal []string // Reasons are stored in the clear and for ever, and may quote what the scorer was told.
+	for _, text := range []string{m.Email, m.Phone, m.IP, m.Device} {
+		if text != "" {
+			personal = append(personal, text, "***", strings.ToLower(text), "***")
+		}
+	}
+	mask := strings.NewReplacer(personal...)
 	for _, reason := range said.Reasons[:min(len(said.Reasons), maxReasons)] {
-		opinion.Reasons = append(opinion.Reasons, fmt.Sprintf("%.*s", longestReason, reason))
+		opinion.Reasons = append(opinion.Reasons, fmt.Sprintf("%.*s", longestReason, mask.Replace(reason)))
 	}
 	return opinion, nil
 }
