@@ -34,7 +34,7 @@ func newCreation(caller *Caller, o owner, call string, request any) (*creation, 
 	content, err := json.Marshal(request, json.Deterministic(true))
 	return &creation{Receipt: store.Receipt{
 		Digest:      digest([]byte(o.merchant + "\n" + o.user + "\n" + side + "\n" + caller.IdempotencyKey)),
-		Fingerprint: digest(fmt.Appendf(content, "\n%s\n%s", call, caller.IdempotencyKey)), // The key is stored nowhere, so nobody can test a guess at the content.
+		Fingerprint: digest(fmt.Appendf(content, "\n%s\n%s", call, caller.IdempotencyKey)),
 		Partition:   o.partition,
 	}}, err
 }
@@ -47,6 +47,9 @@ func digest(text []byte) string {
 // screenCreation readies a creation to be judged, if its key turns out to be new.
 func (c *Core) screenCreation(caller *Caller, call *creation, m risk.Movement) (err error) {
 	call.screening, err = c.screen(caller, m, func() (bool, error) { return c.store.KeyIsUsed(call.Digest) })
+	if err == nil { // A key is often the order's number, so a plain hash would confirm a guess at the payer's details.
+		call.Fingerprint = call.screening.key.Digest(call.Fingerprint)
+	}
 	return err
 }
 

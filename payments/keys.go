@@ -17,7 +17,8 @@ const keyNotes = "data-key/"
 // A heldKey is a partition's data key, as its books had it in one epoch. A restore begins another.
 type heldKey struct {
 	*vault.Key
-	epoch int64
+	epoch   int64
+	wrapped vault.Wrapped
 }
 
 // key returns a partition's data key. It commits a new one before anything is sealed under it.
@@ -32,6 +33,7 @@ func (c *Core) key(partition int) (*vault.Key, error) {
 			if wrapped.Master == "" {
 				*wrapped = w.Vault.NewDataKey()
 			}
+			held.wrapped = *wrapped
 			held.Key, err = w.Vault.Unwrap(*wrapped)
 			return err
 		})
@@ -98,16 +100,25 @@ func (c *Core) CheckMasterKeys(config *vault.Config) error {
 	return err
 }
 
-// Rewrap puts every data key under the first master key.
+// Rewrap puts every data key under the first master key. It also puts back one that is in use and that the database
+// has forgotten: a failover can take back that commit alone, which leaves no gap in a journal to fence the cell by.
 func (c *Core) Rewrap() (more bool, err error) {
 	masters, err := c.masters()
+	if err != nil {
+		return false, err
+	}
 	first, behind := c.settings.Load().Vault.IDs()[0], 0
-	for partition, id := range masters {
-		if id == first || c.store.Epoch(partition) == 0 {
+	for partition := range c.keys {
+		epoch, held := c.store.Epoch(partition), c.keys[partition].Load()
+		id, stored := masters[partition]
+		if id == first || epoch == 0 || !stored && (held == nil || held.epoch != epoch) {
 			continue
 		}
 		if failure := c.do(new(Caller), nil, func(w *work) error {
 			return w.changeKey(partition, func(wrapped *vault.Wrapped) (err error) {
+				if wrapped.Master == "" && !stored {
+					*wrapped = held.wrapped
+				}
 				*wrapped, err = w.Vault.Rewrap(*wrapped)
 				return err
 			})

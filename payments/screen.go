@@ -7,12 +7,14 @@ import (
 	"tollgate/internal/problem"
 	"tollgate/payments/risk"
 	"tollgate/payments/store"
+	"tollgate/payments/vault"
 )
 
 // A screening is one movement's way through the risk checks.
 type screening struct {
 	risk.Movement
 	owner   owner
+	key     *vault.Key
 	outside *risk.Opinion
 	history risk.History
 }
@@ -29,6 +31,7 @@ func (c *Core) screen(caller *Caller, m risk.Movement, isRepeat func() (bool, er
 	if err != nil {
 		return nil, err
 	}
+	s.key = key
 	prints := key.Prints([3]string{caller.Session.Token, s.IP, s.Device})
 	if s.Prints = (risk.Prints{IP: prints[1], Device: prints[2]}); caller.Session.Token != "" {
 		s.Prints.Token = prints[0] | 1

@@ -111,6 +111,13 @@ func (k *Key) Prints(texts [3]string) (prints [3]uint32) {
 	return prints
 }
 
+// Digest is one fingerprint that is long enough never to be another text's.
+func (k *Key) Digest(text string) string {
+	mac := hmac.New(sha256.New, k.pepper)
+	mac.Write([]byte("digest\n" + text)) // No text of Prints has a line break.
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
+}
+
 // A Wrapped is a data key as it is stored.
 type Wrapped struct {
 	Master string `json:"master"` // The id of the master key.
