@@ -72,6 +72,9 @@ func (c *auditVerifyCommand) Run(ctx context.Context) error {
 		if _, missing := os.Stat(config.ShipTo); c.Checkpoints == nil && missing == nil { // It may be on the cells' machines.
 			c.Checkpoints = []string{config.ShipTo}
 		}
+		if c.Checkpoints == nil {
+			fmt.Fprintln(os.Stderr, "No shipped checkpoints were given or found, so the databases are held only against their own; see --checkpoints.")
+		}
 		report, err := audit.Verify(ctx, cells, c.PublicKey, c.Checkpoints)
 		if err != nil {
 			return err
@@ -94,12 +97,7 @@ func (c *auditExportCommand) Run(ctx context.Context) error {
 		return errors.New("--from must be before --to")
 	}
 	return c.open(ctx, func(cells []*store.Reader, _ audit.Config) error {
-		for _, books := range cells {
-			if err := audit.Export(ctx, books, c.From, c.To, os.Stdout); err != nil {
-				return err
-			}
-		}
-		return nil
+		return audit.Export(ctx, cells, c.From, c.To, os.Stdout)
 	})
 }
 

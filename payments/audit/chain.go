@@ -3,14 +3,20 @@ package audit
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
 	"tollgate/payments/store"
 )
 
 // maxEarly bounds the records of one chain that are kept because they came before their turn.
 const maxEarly = 256
+
+const nowhere = "none of these cells has it"
+
+var errMoving = errors.New("partitions are moving between cells; try again once that has ended")
 
 // A pin is a hash that a checkpoint says a record had.
 type pin struct {
@@ -23,6 +29,7 @@ type chain struct {
 	partition int
 	books     *store.Reader
 	row       *store.Partition
+	rivals    []*store.Reader    // Other cells that claimed it. An export would show their records too.
 	pins      map[pin]clock.Time // With when each was first signed.
 
 	ahead    []pin // Those not reached yet, in order.
@@ -78,7 +85,7 @@ func (ch *chain) step(line *store.Line) bool {
 // finish reads what offer could not place, and checks that the chain ends where it should.
 func (ch *chain) finish(ctx context.Context) error {
 	if ch.row == nil {
-		ch.fault = "none of these cells has it"
+		ch.fault = nowhere
 		return nil
 	}
 	if ch.fault == "" {
@@ -86,11 +93,20 @@ func (ch *chain) finish(ctx context.Context) error {
 			return err
 		}
 	}
+	for _, rival := range ch.rivals { // Read again, since it may have been about to hand over.
+		if theirs, err := rival.Partition(ch.partition); err != nil {
+			return err
+		} else if theirs.Owner == rival.Cell() && ch.fault == "" {
+			ch.fault = fmt.Sprintf("%s has it, and %s claims it too; run: tollgate cells status", ch.books.Cell(), rival.Cell())
+		}
+	}
 	after, err := ch.books.Partition(ch.partition)
 	switch {
 	case err != nil:
-	case after.Owner != ch.row.Owner:
-		err = fmt.Errorf("partition %d has moved while it was being read; try again", ch.partition)
+	case after.Owner != ch.row.Owner || after.Epoch != ch.row.Epoch:
+		err = errMoving
+	case after.Owner != ch.books.Cell() && after.Stage != cluster.Ready:
+		ch.fault = nowhere
 	case ch.fault != "":
 	case len(ch.ahead) > 0:
 		last := ch.ahead[len(ch.ahead)-1]

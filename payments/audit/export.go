@@ -4,14 +4,17 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
 	"tollgate/payments/ledger"
 	"tollgate/payments/risk"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 // An Entry is a journal record as auditors and operators see it.
@@ -56,8 +59,42 @@ func NewEntry(r *store.Record) Entry {
 	return e
 }
 
-// Export writes a cell's records from one time up to another as JSON Lines, oldest first.
-func Export(ctx context.Context, books *store.Reader, from, to clock.Time, out io.Writer) error {
+// Export writes the records from one time up to another as JSON Lines: cell by cell, and each cell's oldest first.
+// It fails if a partition moves meanwhile, since its records would be missing or doubled.
+func Export(ctx context.Context, cells []*store.Reader, from, to clock.Time, out io.Writer) error {
+	before, err := claims(cells)
+	for _, books := range cells {
+		if err == nil {
+			err = exportCell(ctx, books, from, to, out)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	after, err := claims(cells)
+	if err == nil && !slices.Equal(before, after) {
+		return errMoving
+	}
+	return err
+}
+
+// claims returns what each cell says of each partition, unless one may be between two owners.
+func claims(cells []*store.Reader) (all []router.Claim, err error) {
+	for _, books := range cells {
+		partitions, err := books.Partitions()
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range partitions {
+			if all = append(all, router.Claim{Cell: p.Owner, Epoch: p.Epoch}); p.Stage == cluster.Ready {
+				return nil, errMoving
+			}
+		}
+	}
+	return all, nil
+}
+
+func exportCell(ctx context.Context, books *store.Reader, from, to clock.Time, out io.Writer) error {
 	buffered := bufio.NewWriter(out)
 	lines := jsontext.NewEncoder(buffered)
 	if err := books.Snapshot(ctx, func(books *store.Reader) error {

@@ -26,19 +26,26 @@ type Signer struct {
 	log    *slog.Logger
 	now    func() time.Time
 	config atomic.Pointer[Config]
+	woken  chan struct{}
 	last   *Checkpoint // That this instance signed or, at first, found.
 	key    PublicKey   // That it was signed with.
 }
 
 // NewSigner returns a signer for a checked config.
 func NewSigner(books *store.Store, config *Config, log *slog.Logger, now func() time.Time) *Signer {
-	s := &Signer{books: books, log: log, now: now}
-	s.Apply(config)
+	s := &Signer{books: books, log: log, now: now, woken: make(chan struct{}, 1)}
+	s.config.Store(config)
 	return s
 }
 
-// Apply puts a checked config in force.
-func (s *Signer) Apply(config *Config) { s.config.Store(config) }
+// Apply puts a checked config in force, and has Run sign under it without waiting out the old interval.
+func (s *Signer) Apply(config *Config) {
+	s.config.Store(config)
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
 
 // Run signs at once, then as often as the config says, and a last time when ctx ends.
 func (s *Signer) Run(ctx context.Context) {
@@ -57,6 +64,7 @@ func (s *Signer) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			ending = true
+		case <-s.woken:
 		case <-time.After(wait):
 		}
 	}

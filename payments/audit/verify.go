@@ -75,6 +75,14 @@ func Verify(ctx context.Context, cells []*store.Reader, trusted []PublicKey, shi
 	if err := c.walk(ctx, cells); err != nil {
 		return nil, err
 	}
+	if len(c.signers) == 0 {
+		c.fault("there is no good checkpoint, so nothing is signed")
+	}
+	for _, books := range cells {
+		if err := c.checkCell(books); err != nil {
+			return nil, err
+		}
+	}
 	for _, ch := range &c.chains {
 		if c.Records, c.Unsigned = c.Records+ch.records, c.Unsigned+ch.records-ch.signedTo; ch.fault != "" {
 			c.fault("partition %d: %s", ch.partition, ch.fault)
@@ -109,27 +117,49 @@ func (c *check) take(where string, line []byte) {
 	}
 }
 
-// findChains gives each partition to the cell with the latest claim on it.
+// findChains gives each partition to the cell that the latest claim names. That may be the word of the cell
+// that has handed it over, before the other has heard.
 func (c *check) findChains(cells []*store.Reader) error {
-	for _, books := range cells {
+	rows := make([][]*store.Partition, len(cells))
+	for n, books := range cells {
 		partitions, err := books.Partitions()
 		if err != nil {
 			return err
+		} else if len(partitions) != len(c.chains) || partitions[0].Number != 0 {
+			return fmt.Errorf("rows have been put in or taken out of the table of partitions in %s", books.Cell())
 		}
-		for _, p := range partitions {
-			if ch := &c.chains[p.Number]; p.Owner == books.Cell() && (ch.row == nil || p.Epoch > ch.row.Epoch) {
+		rows[n] = partitions
+	}
+	for i := range c.chains {
+		ch, latest := &c.chains[i], new(store.Partition)
+		ch.partition, ch.ahead = i, slices.SortedFunc(maps.Keys(ch.pins), func(a, b pin) int { return cmp.Compare(a.seq, b.seq) })
+		for n := range cells {
+			if p := rows[n][i]; p.Epoch > latest.Epoch {
+				latest = p
+			}
+		}
+		for n, books := range cells {
+			if p := rows[n][i]; books.Cell() == latest.Owner && ch.books == nil {
 				ch.books, ch.row = books, p
+			} else if p.Owner == books.Cell() {
+				ch.rivals = append(ch.rivals, books)
 			}
 		}
 	}
-	for i := range c.chains {
-		ch := &c.chains[i]
-		ch.partition, ch.ahead = i, slices.SortedFunc(maps.Keys(ch.pins), func(a, b pin) int { return cmp.Compare(a.seq, b.seq) })
-	}
-	if len(c.signers) == 0 {
-		c.fault("there is no good checkpoint, so nothing is signed")
-	}
 	return nil
+}
+
+// checkCell looks for what no chain shows: records outside them all, and a cell whose checkpoints are all gone.
+func (c *check) checkCell(books *store.Reader) error {
+	stray, err := books.Stray()
+	if stray != "" {
+		c.fault("the record %.40q in %s is in no chain", stray, books.Cell())
+	}
+	unsigned := func(ch chain) bool { return ch.books == books && ch.records > 0 && ch.pins == nil }
+	if len(c.signers) > 0 && !c.signers[books.Cell()] && slices.ContainsFunc(c.chains[:], unsigned) {
+		c.fault("%s has no good checkpoint, so its records are not signed", books.Cell())
+	}
+	return err
 }
 
 // walk reads each cell's journal straight through, on every core, and then finishes each chain.

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -77,6 +78,18 @@ func (r *Reader) lines(ctx context.Context, found func(*Line) bool, condition st
 		}
 	}
 	return rows.Err()
+}
+
+// Stray returns the id of a record that lies where no chain, or no export, would come upon it; or else "".
+func (r *Reader) Stray() (id string, err error) {
+	// SQLite takes bytes in a column of text, and sorts them after all text.
+	for _, condition := range []string{"partition < 0", "partition >= " + strconv.Itoa(Local), "id > '" + last + "'"} {
+		err = errors.Join(err, r.each(func(values []any) error {
+			id = fmt.Sprintf("%s", values[0])
+			return nil
+		}, "SELECT id FROM journal WHERE "+condition+" LIMIT 1"))
+	}
+	return id, err
 }
 
 // RecordAt returns the record at a position, or nil.
