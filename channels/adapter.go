@@ -101,6 +101,7 @@ type Observation struct {
 	Currency  string
 	Reason    string  // Why it was declined or refused, or is unknown.
 	Faulty    bool    // With Declined: the cause lay with the channel, not with the payer.
+	Unfit     bool    // With Refused: the cause lay in this payment, such as its amount or token, not with the channel.
 	Action    *Action // With Pending, if the payer must act.
 
 	Sent, Received []byte // The messages, for the record, with no secret in them.

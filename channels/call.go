@@ -35,7 +35,7 @@ func (o *Observation) Verdict() Verdict {
 		return Took
 	case o.Outcome == Declined && !o.Faulty || o.Outcome == Closed:
 		return PayerDeclined
-	case o.Outcome == Refused && o.Received == nil: // By the adapter, for something that the payment lacks.
+	case o.Outcome == Refused && o.Unfit: // Or one caller could open the breaker on all the others.
 		return Excused
 	case o.Outcome == NotSent || o.Outcome == Refused:
 		return TurnedAway

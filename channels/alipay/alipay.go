@@ -42,6 +42,8 @@ const (
 var (
 	// After these, only a query tells how the trade stands.
 	tradeExists = []string{"TRADE_HAS_SUCCESS", "TRADE_HAS_CLOSE", "TRADE_HAS_FINISHED", "CONTEXT_INCONSISTENT", "TRADE_STATUS_ERROR", "REASON_TRADE_STATUS_INVALID", "REASON_ILLEGAL_STATUS"}
+	// These are about one payment's amount, title or expiry.
+	unfit = []string{"INVALID_PARAMETER", "TOTAL_FEE_EXCEED", "EXIST_FORBIDDEN_WORD"}
 	// After any other failure of a refund, money may have moved.
 	refundRefusals = []string{
 		"INVALID_PARAMETER", "ACCESS_FORBIDDEN", "SELLER_BALANCE_NOT_ENOUGH", "REFUND_AMT_NOT_EQUAL_TOTAL", "REASON_TRADE_REFUND_FEE_ERR",
@@ -66,10 +68,12 @@ func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observat
 	switch {
 	case said.Code == accepted && said.QRCode != "":
 		seen.Outcome, seen.ChannelID, seen.Action = channels.Pending, c.Reference, &channels.Action{Type: "qr_code", URL: said.QRCode}
+	case said.unverified != "": // A wrong key or a rate limit. Whatever became of the call, no payer has its code.
+		seen.Outcome = channels.Refused
 	case said.is(tradeExists...):
 		return a.Query(ctx, c).After(seen)
 	case said.Code == businessFailed && !said.is("SYSTEM_ERROR"):
-		seen.Outcome = channels.Refused
+		seen.Outcome, seen.Unfit = channels.Refused, said.is(unfit...)
 	}
 	return seen
 }

@@ -56,6 +56,8 @@ func inChina(t time.Time) string { return t.In(channels.China.Location()).Format
 
 // A result is what any method answers. It is empty unless Alipay has signed it.
 type result struct {
+	unverified string // The code of an answer that was readable, but not signed with the key that we have.
+
 	Code         string `json:"code"`
 	SubCode      string `json:"sub_code"`
 	OutTradeNo   string `json:"out_trade_no"`
@@ -138,12 +140,13 @@ func (a *Adapter) verified(method string, answer outbound.Answer) (said result, 
 	if !found {
 		raw = envelope.Rest["error_response"]
 	}
+	readable := json.Unmarshal(raw, &said, lenient) == nil
 	switch genuine := rsakey.Verify(a.config.theirs, string(raw), envelope.Sign); {
 	case !genuine && a.config.alipaySN != "" && envelope.CertSN != "" && envelope.CertSN != a.config.alipaySN:
-		return result{}, "signed_under_another_certificate"
+		return result{unverified: said.Code}, "signed_under_another_certificate"
 	case !genuine:
-		return result{}, "unverified_answer"
-	case json.Unmarshal(raw, &said, lenient) != nil:
+		return result{unverified: said.Code}, "unverified_answer"
+	case !readable:
 		return result{}, channels.Unusable(answer.Status)
 	}
 	return said, ""

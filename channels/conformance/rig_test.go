@@ -310,6 +310,14 @@ func (r *rig) want(seen channels.Observation, outcomes ...channels.Outcome) chan
 	return seen
 }
 
+// judged checks what the answer to a new charge says of its channel.
+func (r *rig) judged(seen channels.Observation, want channels.Verdict) {
+	r.t.Helper()
+	if got := seen.Verdict(); got != want {
+		r.t.Errorf("%s (%s) has the verdict %d, want %d", seen.Outcome, seen.Reason, got, want)
+	}
+}
+
 // step makes a call about a charge, and keeps what the core would keep.
 func (r *rig) step(call func(context.Context, *channels.Charge) channels.Observation, c *channels.Charge, outcomes ...channels.Outcome) channels.Observation {
 	r.t.Helper()

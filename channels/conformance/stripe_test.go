@@ -31,7 +31,7 @@ func TestStripeIsNeverSentACardNumber(t *testing.T) {
 		r.meddling(r.forbidden(http.MethodPost, ""), func() {
 			for _, r.token = range []string{"4242424242424242", "tok_visa", "pm_1 4242424242424242"} {
 				c := r.charge("")
-				r.step(r.Pay, c, refused)
+				r.judged(r.step(r.Pay, c, refused), channels.Excused)
 				r.step(r.Query, c, closed)
 			}
 		})
@@ -50,6 +50,24 @@ func TestStripeIntentIsChargedOnlyByItsConfirm(t *testing.T) {
 	}, "stripe intent")
 }
 
+func TestStripesObjectionsToAConfirm(t *testing.T) {
+	each(t, func(r *rig) {
+		for _, tt := range []struct {
+			status int
+			said   string
+			want   channels.Verdict
+		}{
+			{400, `"type":"invalid_request_error","code":"resource_missing","param":"payment_method"`, channels.Excused},
+			{400, `"type":"invalid_request_error","message":"it has been used before"`, channels.Excused},
+			{401, `"type":"invalid_request_error"`, channels.TurnedAway},
+			{402, `"type":"card_error","code":"card_declined","decline_code":"try_again_later"`, channels.PayerDeclined},
+			{424, `"type":"api_error"`, channels.Lost}, // Whatever failed behind Stripe may have charged.
+		} {
+			r.meddling(on("/confirm", says(tt.status, `{"error":{`+tt.said+`}}`)), func() { r.judged(r.Pay(r.t.Context(), r.charge("action")), tt.want) })
+		}
+	}, "stripe intent")
+}
+
 func TestStripeDeclineWaitsForItsCancel(t *testing.T) {
 	each(t, func(r *rig) {
 		c := r.charge("decline")
@@ -58,8 +76,7 @@ func TestStripeDeclineWaitsForItsCancel(t *testing.T) {
 			r.step(r.Query, c, unknown)
 		})
 		r.step(r.Query, c, declined)
-		cancelled := fmt.Sprintf(`{"id":%q,"status":"canceled","cancellation_reason":"abandoned"}`, c.ChannelID)
-		r.meddling(says(http.StatusOK, cancelled), func() { r.step(r.Query, c, declined) })
+		r.step(r.Query, c, declined) // Now by its cancellation_reason.
 	}, "stripe intent")
 }
 
@@ -68,6 +85,9 @@ func TestStripeWithoutAReturnURL(t *testing.T) {
 		c := r.charge("")
 		if c.ReturnURL = ""; r.token != "" {
 			r.step(r.Pay, c, succeeded)
+			c = r.charge("action")
+			c.ReturnURL = ""
+			r.step(r.Pay, c, declined)
 		} else if seen := r.step(r.Pay, c, refused); seen.Reason != "checkout_needs_return_url" {
 			r.t.Errorf("the reason is %s", seen.Reason)
 		}

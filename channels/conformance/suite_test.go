@@ -119,16 +119,28 @@ func TestASendThatDidNothingSaysSo(t *testing.T) {
 		}
 		for _, scenario := range []string{"refuse", "rate_limit"} {
 			c := r.charge(scenario)
-			if scenario == "rate_limit" && strings.HasPrefix(r.name, "alipay") { // Its gateway does not sign that.
-				r.step(r.Pay, c, unknown)
-			} else {
-				r.step(r.Pay, c, refused)
-			}
+			r.step(r.Pay, c, refused)
 			r.moved(c.Reference, 0)
 		}
 		r.wire.Close()
 		unconnected, _ := r.another()
 		r.step(unconnected.Pay, r.charge(""), notSent)
+	})
+}
+
+func TestOnlyTheChannelsOwnRefusalsCountAgainstIt(t *testing.T) {
+	each(t, func(r *rig) {
+		if r.offline {
+			return
+		}
+		for scenario, want := range map[string]channels.Verdict{"unfit": channels.Excused, "refuse": channels.TurnedAway, "rate_limit": channels.TurnedAway} {
+			r.judged(r.step(r.Pay, r.charge(scenario), refused), want)
+		}
+		if r.name != "generic" {
+			expired := r.charge("")
+			expired.ExpiresAt = expired.CreatedAt.Add(-time.Second)
+			r.judged(r.step(r.Pay, expired, refused), channels.Excused)
+		}
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"tollgate/channels"
 	"tollgate/internal/clock"
 )
 
@@ -44,6 +45,42 @@ func TestAWalletsAnswerCountsOnlyIfSigned(t *testing.T) {
 			r.step(r.Query, c, unknown)
 		})
 	}, "alipay", "wechat")
+}
+
+func TestAWrongKeyLetsAnotherChannelTry(t *testing.T) {
+	each(t, func(r *rig) {
+		paid := r.pay(r.charge(""))
+		for _, whose := range []string{"/merchant", "/platform"} {
+			wrong, _ := r.another("$keys"+whose, otherKeys+whose)
+			seen := r.step(wrong.Pay, r.charge(""), refused)
+			if r.judged(seen, channels.TurnedAway); seen.Action != nil {
+				r.t.Errorf("with the wrong key of %s, the payer is given %v", whose, seen.Action)
+			}
+			if whose == "/platform" { // A refund needs no payer, so it has been made.
+				r.want(wrong.Refund(r.t.Context(), r.refund(paid, 1)), unknown)
+			}
+		}
+	}, "alipay key", "alipay certificates", "wechat key", "wechat h5")
+}
+
+func TestWeChatsTestSignatureEndsNoPayment(t *testing.T) {
+	each(t, func(r *rig) {
+		r.meddling(func(w http.ResponseWriter, _ *http.Request, pass func() *httptest.ResponseRecorder) {
+			answer := pass()
+			answer.Header().Set("Wechatpay-Signature", "WECHATPAY/SIGNTEST/AAAA")
+			relay(w, answer)
+		}, func() { r.step(r.Pay, r.charge(""), unknown) })
+	}, "wechat key")
+}
+
+func TestWeChatDeclineWaitsForItsClose(t *testing.T) {
+	each(t, func(r *rig) {
+		c := r.charge("")
+		r.finish(r.step(r.Pay, c, pending).Action, "decline")
+		r.meddling(on("/close", dropped), func() { r.step(r.Query, c, unknown) })
+		r.step(r.Query, c, declined)
+		r.step(r.Query, c, closed)
+	}, "wechat")
 }
 
 func TestAWalletsDownloadIsChecked(t *testing.T) {
@@ -165,6 +202,6 @@ func TestWeChatH5NeedsThePayersAddress(t *testing.T) {
 	each(t, func(r *rig) {
 		c := r.charge("")
 		c.Metadata = nil
-		r.step(r.Pay, c, refused)
+		r.judged(r.step(r.Pay, c, refused), channels.Excused)
 	}, "wechat h5")
 }

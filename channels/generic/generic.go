@@ -122,6 +122,7 @@ func (a *Adapter) call(ctx context.Context, method, path string, payload any, re
 		answer.Body = seen.Received
 	// A refusal must be the channel's own word: a bare 4xx may come from a proxy that had already passed the call on.
 	case seen.Outcome == channels.Refused && answer.Status/100 == 4:
+		seen.Unfit = answer.Status == http.StatusUnprocessableEntity
 	case seen.Outcome != channels.Refused && answer.Status/100 == 2 && seen.Reference == reference:
 	default:
 		seen = channels.Observation{Outcome: channels.Unknown, Reason: channels.Unusable(answer.Status)}

@@ -58,6 +58,7 @@ type alipayCall struct {
 var (
 	alipayWords = phrasebook{
 		errRefused:     {status: 40004, code: "ACQ.ACCESS_FORBIDDEN"},
+		errUnfit:       {status: 40004, code: "ACQ.TOTAL_FEE_EXCEED"},
 		errRateLimited: {status: 40005, code: "isv.app-call-limited"},
 		errUnpaid:      {status: 40004, code: "ACQ.TRADE_STATUS_ERROR"},
 		errTooMuch:     {status: 40004, code: "ACQ.REFUND_AMT_NOT_EQUAL_TOTAL"},

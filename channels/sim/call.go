@@ -52,6 +52,7 @@ type call struct {
 // The errors that every protocol has its own words for.
 var (
 	errRefused     = errors.New("the channel is not accepting this")
+	errUnfit       = errors.New("the amount is not one that the channel takes")
 	errRateLimited = errors.New("too many requests")
 	errBroken      = errors.New("something went wrong at the channel")
 	errIgnored     = errors.New("the call is never answered")

@@ -18,6 +18,7 @@ const (
 	paid      = "paid"
 	late      = "late"
 	refuse    = "refuse"
+	unfit     = "unfit"
 	rateLimit = "rate_limit"
 	hang      = "hang"
 	slow      = "slow"
@@ -62,6 +63,8 @@ func (c *call) turnedAway() error {
 		return errIgnored
 	case refuse:
 		return errRefused
+	case unfit:
+		return errUnfit
 	case rateLimit:
 		return errRateLimited
 	}
@@ -94,7 +97,7 @@ func (c *call) draft(reference string, amount int64, currency string) Item {
 func (c *call) charge(item Item) (told Item, err error) {
 	scenario, hosted := item.Scenario, item.details().Hosted
 	switch scenario {
-	case refuse, rateLimit, hang, timeout, charge502, garbage:
+	case refuse, unfit, rateLimit, hang, timeout, charge502, garbage:
 		c.mishap = scenario
 	case slow:
 		c.delay += slowBy

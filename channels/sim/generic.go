@@ -20,6 +20,7 @@ type genericCall struct{ *call }
 
 var genericWords = phrasebook{
 	errRefused:     {status: http.StatusBadRequest, code: "not_accepting"},
+	errUnfit:       {status: http.StatusUnprocessableEntity, code: "amount_not_taken"},
 	errRateLimited: {status: http.StatusTooManyRequests, code: "rate_limited"},
 	errNotReady:    {status: http.StatusNotFound, code: "not_ready"},
 	errBroken:      {status: http.StatusInternalServerError},

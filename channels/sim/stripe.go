@@ -34,6 +34,7 @@ type stripeCall struct {
 
 var stripeWords = phrasebook{
 	errRefused:     {status: http.StatusBadRequest, code: "testmode_charges_only"},
+	errUnfit:       {status: http.StatusBadRequest, code: "amount_too_small", param: "amount"},
 	errRateLimited: {status: http.StatusTooManyRequests, code: "rate_limit"},
 	errUnpaid:      {status: http.StatusBadRequest, code: "charge_not_refundable"},
 	errTooMuch:     {status: http.StatusBadRequest, code: "amount_too_large", param: "amount"},

@@ -58,6 +58,7 @@ type wechatCall struct {
 var (
 	wechatWords = phrasebook{
 		errRefused:     {status: http.StatusForbidden, code: "NO_AUTH"},
+		errUnfit:       {status: http.StatusBadRequest, code: "PARAM_ERROR"},
 		errRateLimited: {status: http.StatusTooManyRequests, code: "FREQUENCY_LIMITED"},
 		errUnpaid:      {status: http.StatusBadRequest, code: "INVALID_REQUEST"},
 		errTooMuch:     {status: http.StatusBadRequest, code: "INVALID_REQUEST"},

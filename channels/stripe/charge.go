@@ -34,9 +34,9 @@ func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observat
 	return a.record(ctx, c.Reference, func(ctx context.Context) channels.Observation {
 		switch {
 		case flaw(c) != "":
-			return channels.Observation{Outcome: channels.Refused, Reason: flaw(c)}
+			return channels.Observation{Outcome: channels.Refused, Reason: flaw(c), Unfit: true}
 		case a.olderThan(replayWindow, c.CreatedAt) || clock.At(a.now()) >= c.ExpiresAt:
-			return channels.Observation{Outcome: channels.Refused, Reason: "too_late_to_send"}
+			return channels.Observation{Outcome: channels.Refused, Reason: "too_late_to_send", Unfit: true}
 		case c.PaymentToken != "":
 			return a.payIntent(ctx, c)
 		default:

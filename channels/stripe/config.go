@@ -30,11 +30,13 @@ func (c *Config) Check(at conf.Place, channel *channels.Config) {
 	c.Trust.Check(at)
 
 	for _, currency := range channel.Currencies {
-		if _, listed := channel.Units[currency]; listed {
-			continue
-		}
 		unit, taken := unitOf(currency)
 		at.Require(taken, "Stripe does not take %s; remove it from the channel's currencies", currency)
+		if own, listed := channel.Units[currency]; listed { // With other decimals, Stripe would charge another amount than the books show.
+			at.Require(own.Decimals == unit.Decimals && cmp.Or(own.Step, 1)%unit.Step == 0,
+				"Stripe counts %s as {decimals: %d, step: %d}; in the channel's units give it that or a multiple of the step, or leave it out", currency, unit.Decimals, unit.Step)
+			continue
+		}
 		if channel.Units == nil {
 			channel.Units = channels.Units{}
 		}

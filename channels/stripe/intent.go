@@ -18,8 +18,9 @@ const (
 	onRequest    = "requested_by_customer"
 )
 
-// faults are the declines that say nothing about the payer.
-var faults = []string{"processing_error", "issuer_not_available", "reenter_transaction", "try_again_later", "payment_method_provider_timeout", "payment_method_not_available", "api_error"}
+// faults are the declines that say nothing about the payer. Trouble at the card's issuer is not among them:
+// any channel would meet it, and one payer could repeat it until the breaker opened.
+var faults = []string{"processing_error", "payment_method_provider_timeout", "payment_method_not_available", "api_error"}
 
 // createIntent leaves the token out, so that the intent cannot charge until it is confirmed.
 func (a *Adapter) createIntent(ctx context.Context, c *channels.Charge) (id string, err error) {

@@ -14,6 +14,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"time"
 
 	sdk "github.com/stripe/stripe-go/v85"
@@ -131,12 +132,17 @@ func failure(err error) channels.Observation {
 	}
 	said := objection(err)
 	seen := channels.Observation{Outcome: channels.Unknown, Reason: reason(said, "unusable_answer")}
-	// A conflict is with another send of the same key, which may be doing the work.
-	if said.HTTPStatusCode/100 == 4 && said.HTTPStatusCode != http.StatusConflict && said.Type != sdk.ErrorTypeIdempotency {
+	// A conflict is with another send of the same key, which may be doing the work. A dependency may have failed after doing it.
+	if status := said.HTTPStatusCode; status/100 == 4 && status != http.StatusConflict && status != http.StatusFailedDependency && said.Type != sdk.ErrorTypeIdempotency {
 		seen.Outcome = channels.Refused
+		// Many complaints about a parameter, like that a payment method has been used before, have no code to know them by.
+		seen.Unfit = status == http.StatusBadRequest && !slices.Contains(accountTroubles, said.Code) || said.Code == sdk.ErrorCodeResourceMissing
 	}
 	return seen
 }
+
+// accountTroubles are the codes of a 400 that any payment would get.
+var accountTroubles = []sdk.ErrorCode{sdk.ErrorCodeTestmodeChargesOnly, sdk.ErrorCodeAccountInvalid, sdk.ErrorCodeRateLimit}
 
 // doubt is failure for a call that is not the operation's send, and so cannot show that the send did nothing.
 func doubt(err error) channels.Observation { return unknown(failure(err).Reason) }

@@ -20,7 +20,8 @@ import (
 
 // A result is what any call answers, or any callback holds. It is empty unless WeChat Pay has signed it.
 type result struct {
-	status int
+	status     int
+	unverified bool // It has the form of an error or a new order, but was not signed with a key that we have.
 
 	Code          string `json:"code"` // Of an error.
 	MerchantID    string `json:"mchid"`
@@ -76,7 +77,7 @@ func (a *Adapter) call(ctx context.Context, reference, method, path string, payl
 	case answer.Status >= http.StatusInternalServerError:
 		seen.Reason = channels.Unusable(answer.Status)
 	case a.verify(ctx, answer.Header, answer.Body, a.now()) != nil:
-		seen.Reason = "unverified_answer"
+		said.unverified, seen.Reason = misconfigured(answer), "unverified_answer"
 	case answer.Status != http.StatusNoContent && json.Unmarshal(answer.Body, &said) != nil:
 		said, seen.Reason = result{}, channels.Unusable(answer.Status)
 	default:
@@ -87,6 +88,14 @@ func (a *Adapter) call(ctx context.Context, reference, method, path string, payl
 	}
 	seen.Reference, seen.Sent = reference, bytes.TrimSpace(fmt.Appendf(nil, "%s %s %s", method, path, body))
 	return said, seen
+}
+
+// misconfigured tells an answer that fails to verify because a key is wrong, as the next one will, from a garbled one
+// and from those that WeChat Pay signs badly now and then as a test.
+func misconfigured(answer outbound.Answer) bool {
+	var claimed result
+	return json.Unmarshal(answer.Body, &claimed) == nil && claimed.Code+claimed.CodeURL+claimed.H5URL != "" &&
+		!strings.HasPrefix(answer.Header.Get("Wechatpay-Signature"), "WECHATPAY/SIGNTEST/")
 }
 
 func (a *Adapter) send(ctx context.Context, method, path string, body []byte) (outbound.Answer, error) {

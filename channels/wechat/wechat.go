@@ -40,6 +40,7 @@ const (
 	orders       = "/v3/pay/transactions/"
 	refunds      = "/v3/refund/domestic/refunds"
 	longestTitle = 127
+	payError     = "PAYERROR"
 	noOrder      = "ORDER_NOT_EXIST"
 	// callbackPatience leaves time to answer within the five seconds that WeChat Pay waits.
 	callbackPatience = 3 * time.Second
@@ -57,7 +58,7 @@ func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observat
 	if a.config.Product == h5 {
 		payer, err := netip.ParseAddr(c.Metadata["payer_ip"])
 		if err != nil {
-			return channels.Observation{Outcome: channels.Refused, Reference: c.Reference, Reason: "metadata_lacks_payer_ip"}
+			return channels.Observation{Outcome: channels.Refused, Reference: c.Reference, Reason: "metadata_lacks_payer_ip", Unfit: true}
 		}
 		order["scene_info"] = object{"payer_client_ip": payer, "h5_info": object{"type": "Wap"}}
 	}
@@ -65,9 +66,13 @@ func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observat
 	switch {
 	case said.ok() && said.CodeURL+said.H5URL != "":
 		seen.Outcome, seen.ChannelID, seen.Action = channels.Pending, c.Reference, said.action(c.ReturnURL)
+	case said.unverified: // Whatever became of the call, no payer has its code.
+		seen.Outcome = channels.Refused
 	case said.is("ORDER_PAID", "ORDER_CLOSED", "OUT_TRADE_NO_USED"):
 		return a.Query(ctx, c).After(seen)
-	case said.is("INVALID_REQUEST", "ACCOUNT_ERROR", "RULE_LIMIT", "TRADE_ERROR"):
+	case said.is("PARAM_ERROR", "INVALID_REQUEST"):
+		seen.Outcome, seen.Unfit = channels.Refused, true
+	case said.is("ACCOUNT_ERROR", "RULE_LIMIT", "TRADE_ERROR"):
 		seen.Outcome = channels.Refused
 	}
 	return seen
@@ -84,19 +89,31 @@ func (r *result) action(returnURL string) *channels.Action {
 	return action
 }
 
-// Query implements channels.Adapter.
+// Query implements channels.Adapter. An order may still be payable after an error, so it is declined only once it is closed.
 func (a *Adapter) Query(ctx context.Context, c *channels.Charge) channels.Observation {
+	state, seen := a.query(ctx, c)
+	if state != payError {
+		return seen
+	}
+	if seen = a.Close(ctx, c).After(seen); seen.Outcome == channels.Closed {
+		seen.Outcome, seen.Reason = channels.Declined, "pay_error"
+	}
+	return seen
+}
+
+func (a *Adapter) query(ctx context.Context, c *channels.Charge) (state string, _ channels.Observation) {
 	said, seen := a.call(ctx, c.Reference, http.MethodGet, orders+"out-trade-no/"+c.Reference+"?mchid="+a.config.MerchantID, nil)
 	switch {
 	case said.is(noOrder):
 		seen.Outcome = channels.NotFound
 	case !said.ok() || said.OutTradeNo != c.Reference:
+		return "", seen
 	case said.TradeState == "NOTPAY":
 		seen.Outcome = c.Unpaid(a.now())
 	default:
 		said.readOrder(&seen)
 	}
-	return seen
+	return said.TradeState, seen
 }
 
 func (r *result) readOrder(seen *channels.Observation) {
@@ -106,7 +123,7 @@ func (r *result) readOrder(seen *channels.Observation) {
 		seen.Amount, seen.Currency = r.Amount.Total, cmp.Or(r.Amount.Currency, channels.Yuan)
 	case "CLOSED", "REVOKED":
 		seen.Outcome = channels.Closed
-	case "NOTPAY", "USERPAYING", "PAYERROR": // After an error the order is still open, until it is closed.
+	case "NOTPAY", "USERPAYING", payError:
 		seen.Outcome = channels.Pending
 	default:
 		seen.Outcome, seen.Reason = channels.Unknown, "unreadable"
@@ -122,7 +139,8 @@ func (a *Adapter) Close(ctx context.Context, c *channels.Charge) channels.Observ
 	case said.is(noOrder):
 		seen.Outcome = channels.NotFound
 	case said.status/100 == 4 && seen.Outcome != channels.Refused: // It is paid, or closed already.
-		return a.Query(ctx, c).After(seen)
+		_, found := a.query(ctx, c)
+		return found.After(seen)
 	}
 	return seen
 }
