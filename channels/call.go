@@ -49,9 +49,17 @@ func (c *Channel) PayAgain(charge Charge) Observation {
 	return c.follow("send", c.Timeouts.Pay, charge.Currency, func(ctx context.Context) Observation { return c.Adapter.Pay(ctx, &charge) }, &charge.Amount)
 }
 
-// Query asks how a charge stands.
+// Query asks how a charge stands. A poll of one that the channel is known to have only backs up its callback, so it takes
+// a spare token or none. Such polls outnumber charges several times, and would fill the queue.
 func (c *Channel) Query(charge Charge) Observation {
-	return c.follow("query", c.Timeouts.Query, charge.Currency, func(ctx context.Context) Observation { return c.Adapter.Query(ctx, &charge) }, &charge.Amount)
+	patience := c.Limits.Wait
+	if charge.ChannelID != "" && charge.Trace == (Trace{}) {
+		patience = 0
+	}
+	if _, err := c.gate.Pace(patience); err != nil {
+		return c.withheld("query", err)
+	}
+	return c.call("query", c.Timeouts.Query, charge.Currency, func(ctx context.Context) Observation { return c.Adapter.Query(ctx, &charge) }, &charge.Amount)
 }
 
 // Close makes a charge unpayable.

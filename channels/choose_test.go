@@ -1,6 +1,7 @@
 package channels
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -130,6 +131,30 @@ func TestAChargeOverALimitIsNotSentAndNotHeldAgainstTheChannel(t *testing.T) {
 		answer(Took)
 		r.Tick()
 		r.expect("success rate", r.standing().Success, 0.99, 1)
+	}
+}
+
+// waiting is a channel whose payers have yet to act.
+type waiting struct{ Adapter }
+
+func (waiting) Query(context.Context, *Charge) Observation { return Observation{Outcome: Pending} }
+
+func TestPollsOfOpenChargesLeaveTheQueueToOthers(t *testing.T) {
+	r := newRig(t, settings{cheap: `limits: {rate: "100/s burst 1", wait: 35ms}`})
+	cheap := r.Named("cheap")
+	cheap.Adapter = waiting{}
+	for i := range 10 {
+		if seen := cheap.Query(Charge{ChannelID: "known"}); (seen.Outcome == Pending) != (i == 0) {
+			t.Errorf("poll %d is %s, with one token to spare", i, seen.Outcome)
+		}
+	}
+	for whose, charge := range map[string]Charge{"an unknown outcome's": {}, "an operator's": {ChannelID: "known", Trace: Trace{RequestID: "r"}}} {
+		if seen := cheap.Query(charge); seen.Outcome != Pending {
+			t.Errorf("%s query is %s", whose, seen.Outcome)
+		}
+	}
+	if err := r.charge("cheap", r.need()); err != nil {
+		t.Errorf("a new charge got %v", err)
 	}
 }
 
