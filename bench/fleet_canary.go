@@ -10,6 +10,7 @@ import (
 	pick "math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -111,12 +112,10 @@ func (f *Fleet) liveCanaries(ctx context.Context, results *Results) error {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	loaded := make(chan error, 1)
-	go func() {
-		_, err := s.load("busy", 64, canaryRate, 3*time.Minute).Run(ctx)
-		loaded <- err
-	}()
-	defer func() { stop(); <-loaded }()
+	var loading sync.WaitGroup
+	defer loading.Wait()
+	defer stop()
+	loading.Go(func() { _, _ = s.load("busy", 64, canaryRate, 3*time.Minute).Run(ctx) }) // Without it, no rollout ends.
 
 	isBad.Store(true)
 	ended, took, err := s.rollOut(ctx, router.Plan{})

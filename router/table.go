@@ -172,11 +172,12 @@ func (w Way) Candidates() iter.Seq[*Instance] {
 		resting := make([]*Instance, 0, 8)
 		for n := -1; n < len(w.cells); n++ {
 			var g *group
-			if n >= 0 {
+			switch {
+			case n >= 0:
 				g = &w.cells[n].stable
-			} else if w.canary {
+			case w.canary:
 				g = &w.cells[0].tested.canaries
-			} else {
+			default:
 				continue
 			}
 			first := g.pick()

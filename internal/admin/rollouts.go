@@ -135,12 +135,14 @@ func (s *Server) rollBack(r *http.Request, operator Operator) (any, error) {
 		return nil, err
 	}
 	return s.changeRollout(r, operator, func(_ *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
-		if was.Stage == "" {
+		switch was.Stage {
+		case "":
 			return was, problem.InvalidState.New("this cell has no rollout")
-		} else if was.Stage == router.RolledBack { // The first reason stands.
+		case router.RolledBack: // The first reason stands.
 			return was, nil
+		default:
+			return was.Withdrawn(request.Reason, now), nil
 		}
-		return was.Withdrawn(request.Reason, now), nil
 	})
 }
 
