@@ -12,7 +12,7 @@ import (
 )
 
 // hotSample is how many requests each one that is counted stands for.
-const hotSample = 16
+const hotSample = 32
 
 // overload is the gateway's part in shedding load. Each cell's limit is in the table.
 type overload struct {

@@ -28,6 +28,8 @@ type Call struct {
 	Optional       bool
 	Merchant, User Key           // Zero for none.
 	Patience       time.Duration // The longest that it could wait.
+
+	counted bool // Against its merchant and user.
 }
 
 // A Place is a call's leave to go ahead.
@@ -56,7 +58,8 @@ type Adaptive struct {
 	queued     int
 	queues     [2 * (Critical + 1)]list.List // Of *waiter, by rank.
 
-	// The calls that each has in flight or waiting. Those that share a slot count as one.
+	// The calls that each has in flight or waiting. Those that share a slot count as one. Only calls that came
+	// above 80% of the limit are counted, which spares the others two cache misses.
 	merchants [1024]int32
 	users     [8192]int32
 	heaviest  *int32 // Of the merchants.
@@ -92,7 +95,6 @@ func (a *Adaptive) Enter(call Call) (Place, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if float64(a.inside) < ThrottleAt*a.limit && a.queued == 0 {
-		a.hold(call, 1)
 		return a.admit(call), nil
 	}
 
@@ -106,6 +108,7 @@ func (a *Adaptive) Enter(call Call) (Place, error) {
 	case load >= ThrottleAt && (hot || heavy && call.Priority == Bulk):
 		return Place{}, ErrThrottled
 	}
+	call.counted = true
 	a.hold(call, 1)
 	if float64(a.inside) < a.limit || a.experiment && g.goal == 0 && a.inside < a.config.MaxConcurrency {
 		return a.admit(call), nil
@@ -191,7 +194,9 @@ func (a *Adaptive) Leave(p Place, worked bool) time.Duration {
 	}
 	a.inside--
 	a.byPriority[p.call.Priority]--
-	a.hold(p.call, -1)
+	if p.call.counted {
+		a.hold(p.call, -1)
+	}
 	if worked && a.gauges[p.call.Priority].add(p, now, &a.config) || a.queued > 0 {
 		a.adjust()
 	}
