@@ -36,7 +36,7 @@ linters:
           files: ["${base-path}/payments/**", "!$test"]
           deny: [{pkg: tollgate/gateway}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         rules:
-          files: ["${base-path}/payments/{ledger,lifecycle,match,risk,vault}/**", "!$test"]
+          files: ["${base-path}/payments/{cases,ledger,lifecycle,match,risk,vault}/**", "!$test"]
           deny: [{pkg: tollgate/payments$}, {pkg: tollgate/payments/store}, {pkg: tollgate/payments/notify}, {pkg: tollgate/payments/verify}, {pkg: tollgate/payments/api}, {pkg: database/sql}]
         store:
           files: ["${base-path}/payments/store/**", "!$test"]

@@ -73,6 +73,11 @@ func (c *Client) ListEntries(ctx context.Context, page Paging) (*Page[Entry], er
 	return get[Page[Entry]](ctx, c, "/v1/entries", page.query())
 }
 
+// ListSettlements returns a page of the merchant's settlements. The client must name no user.
+func (c *Client) ListSettlements(ctx context.Context, page Paging) (*Page[Settlement], error) {
+	return get[Page[Settlement]](ctx, c, "/v1/settlements", page.query())
+}
+
 // Transfer moves wallet money to another user.
 func (c *Client) Transfer(ctx context.Context, idempotencyKey string, r TransferRequest) (*Transfer, error) {
 	return call[Transfer](ctx, c, http.MethodPost, "/v1/transfers", idempotencyKey, r)

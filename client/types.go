@@ -138,6 +138,34 @@ type Balance struct {
 	Currency  string `json:"currency"`
 	Available int64  `json:"available"`
 	Held      int64  `json:"held"`
+	// A merchant's Available is the sum of these two.
+	Pending int64 `json:"pending,omitzero"`
+	Payable int64 `json:"payable,omitzero"`
+}
+
+// A Settlement is a merchant's day in one currency. Its Net has moved from pending to payable.
+type Settlement struct {
+	ID          string    `json:"id"`
+	Merchant    string    `json:"merchant"`
+	Currency    string    `json:"currency"`
+	Day         string    `json:"day"`
+	Gross       int64     `json:"gross"`
+	Refunds     int64     `json:"refunds"`
+	Fees        int64     `json:"fees"`
+	Adjustments int64     `json:"adjustments"`
+	Net         int64     `json:"net"`
+	Entries     int64     `json:"entries"`
+	CreatedAt   time.Time `json:"created_at"`
+}
+
+// An Adjustment brings a merchant's balance into line with a channel. The merchant gains Amount less Fee.
+type Adjustment struct {
+	CaseID    string `json:"case_id"`
+	PaymentID string `json:"payment_id"`
+	Channel   string `json:"channel"`
+	Amount    int64  `json:"amount"`
+	Fee       int64  `json:"fee"`
+	Currency  string `json:"currency"`
 }
 
 // An Entry is one line of a wallet's statement.
@@ -159,7 +187,7 @@ type Event struct {
 	Type      string         `json:"type"`
 	Timestamp time.Time      `json:"timestamp"`
 	User      string         `json:"user"`
-	Data      jsontext.Value `json:"data"` // The JSON of the Payment, Refund, Hold or Transfer that Type names.
+	Data      jsontext.Value `json:"data"` // The JSON of the Payment, Refund, Hold, Transfer, Adjustment or Settlement that Type names.
 }
 
 // Paging picks a page. The zero value is the first, of the usual size.

@@ -79,3 +79,37 @@ groups:
         annotations:
           summary: "The canary of {{ $labels.cell }} has been rolled back; tollgate admin rollouts says why"
           runbook: docs/canaries.md#after-a-rollout
+  - name: reconciliation
+    rules:
+      - alert: TollgateMoneyAtStake
+        expr: max by (cell) (tollgate_open_cases{priority="P0"}) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.cell }} has {{ $value }} open cases in which money is at stake"
+          runbook: docs/reconciliation.md#cases
+      - alert: TollgatePaymentsUnconfirmed
+        expr: max by (cell) (tollgate_oldest_open_case_seconds{priority="P1"}) > 1800
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.cell }} has payments or refunds that their channel has not confirmed"
+          runbook: docs/reconciliation.md#cases
+      - alert: TollgateCasesNeglected
+        expr: max by (cell) (tollgate_oldest_open_case_seconds) > 3 * 86400
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.cell }} has a case that has been open for over three days"
+          runbook: docs/reconciliation.md#cases
+      - alert: TollgateStatementMissing
+        expr: max by (channel) (tollgate_missing_statements) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.channel }} has {{ $value }} days with no statement"
+          runbook: docs/reconciliation.md#statements
+      - alert: TollgateSettlementBehind
+        expr: max(tollgate_settlement_lag_seconds) > 3 * 3600
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Settlement is hours behind; it needs every cell"
+          runbook: docs/reconciliation.md#settlement

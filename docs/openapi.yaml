@@ -240,6 +240,23 @@ paths:
         4XX: {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
 
+  /v1/settlements:
+    get:
+      operationId: listSettlements
+      tags: [Wallets]
+      summary: List the merchant's settlements, newest first
+      description: For a server key that names no user.
+      x-scope: accounts:read
+      parameters:
+        - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Limit"
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/SettlementList"}}}
+        4XX: {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
   /v1/entries:
     get:
       operationId: listEntries
@@ -466,7 +483,7 @@ components:
       type: string
       enum: [payment.requires_action, payment.succeeded, payment.failed, payment.closed, payment.surplus,
         refund.processing, refund.succeeded, refund.failed, hold.held, hold.confirmed, hold.cancelled,
-        transfer.sent, transfer.received, transfer.failed]
+        transfer.sent, transfer.received, transfer.failed, adjustment.posted, settlement.created]
     ErrorCode:
       description: |
         | Status | Codes | Notes |
@@ -654,8 +671,39 @@ components:
       required: [currency, available, held]
       properties:
         currency: {$ref: "#/components/schemas/Currency"}
-        available: {type: integer, format: int64}
+        available: {type: integer, format: int64, description: "A wallet's: free to spend. A merchant's: all that it has earned, which is pending + payable."}
         held: {type: integer, format: int64, description: "A wallet's: in holds, and refunds of top-ups under way. A merchant's: surplus owed to payers."}
+        pending: {type: integer, format: int64, description: "A merchant's only: earned since the last day that was settled."}
+        payable: {type: integer, format: int64, description: "A merchant's only: the net of all its settlements."}
+    Settlement:
+      description: One day in one currency. Its net, which may be negative, has moved from pending to payable.
+      type: object
+      additionalProperties: false
+      required: [id, merchant, currency, day, gross, refunds, fees, adjustments, net, entries, created_at]
+      properties:
+        id: {type: string, pattern: "^stl_[0-9a-z]{26}$"}
+        merchant: {type: string}
+        currency: {$ref: "#/components/schemas/Currency"}
+        day: {type: string, format: date}
+        gross: {type: integer, format: int64, description: "Payments for orders, and confirmed holds."}
+        refunds: {type: integer, format: int64}
+        fees: {type: integer, format: int64, description: "The channels', less those given back."}
+        adjustments: {type: integer, format: int64}
+        net: {type: integer, format: int64, description: "gross − refunds − fees + adjustments."}
+        entries: {type: integer, format: int64, description: "How many entries it sums."}
+        created_at: {$ref: "#/components/schemas/Time"}
+    Adjustment:
+      description: A correction from reconciling with a channel. The merchant gains amount − fee; either may be negative.
+      type: object
+      additionalProperties: false
+      required: [case_id, channel, amount, fee, currency]
+      properties:
+        case_id: {type: string, pattern: "^cas_[0-9a-z]{26}$"}
+        payment_id: {type: string}
+        channel: {type: string}
+        amount: {type: integer, format: int64}
+        fee: {type: integer, format: int64}
+        currency: {$ref: "#/components/schemas/Currency"}
     Entry:
       description: One change to a wallet. Its id and type are those of its event.
       type: object
@@ -688,6 +736,15 @@ components:
             - $ref: "#/components/schemas/Refund"
             - $ref: "#/components/schemas/Hold"
             - $ref: "#/components/schemas/Transfer"
+            - $ref: "#/components/schemas/Adjustment"
+            - $ref: "#/components/schemas/Settlement"
+    SettlementList:
+      type: object
+      additionalProperties: false
+      required: [data, next_cursor]
+      properties:
+        data: {type: array, items: {$ref: "#/components/schemas/Settlement"}}
+        next_cursor: {type: string, nullable: true, description: "Null on the last page."}
     PaymentList:
       type: object
       additionalProperties: false

@@ -21,15 +21,19 @@ func (s *Settings) longestPoll(name string) time.Duration {
 
 // askOfPayment makes one call about a payment's latest attempt.
 func (c *Core) askOfPayment(caller *Caller, p *lifecycle.Payment, source lifecycle.Source) lifecycle.Word {
-	s, n := c.settings.Load(), len(p.Attempts)
+	return c.askOfAttempt(caller, p, len(p.Attempts), source)
+}
+
+func (c *Core) askOfAttempt(caller *Caller, p *lifecycle.Payment, n int, source lifecycle.Source) lifecycle.Word {
+	s, name := c.settings.Load(), p.Attempts[n-1].Channel
 	token, unreadable := c.open(p.Partition, vault.PaymentToken, p.PaymentToken)
 	charge := channels.Charge{
 		Reference: id.Reference(p.ID, n), ChannelID: p.Attempts[n-1].ChannelID, OrderNo: p.OrderNo, Amount: p.Amount, Currency: p.Currency,
 		Method: p.Method, Description: p.Description, Metadata: p.Metadata, PaymentToken: token, ReturnURL: p.ReturnURL,
-		CallbackURL: s.CallbackURL(p.Channel()), CreatedAt: p.CreatedAt, ExpiresAt: p.ExpiresAt, Trace: caller.Trace,
+		CallbackURL: s.CallbackURL(name), CreatedAt: p.CreatedAt, ExpiresAt: p.ExpiresAt, Trace: caller.Trace,
 	}
-	word := lifecycle.Word{Channel: p.Channel(), Source: source}
-	switch channel := s.Channels.Named(p.Channel()); {
+	word := lifecycle.Word{Channel: name, Source: source}
+	switch channel := s.Channels.Named(name); {
 	case channel == nil:
 		word.Observation = notConfigured
 	case unreadable != nil:

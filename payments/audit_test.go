@@ -96,7 +96,7 @@ func TestTamperingIsDetected(t *testing.T) {
 		"INSERT INTO journal (id, partition, seq, " + columns + ") SELECT 'evt_forged', partition, 2, " + columns + " FROM journal WHERE ANN AND seq = 1",
 	}
 	cheapen := []string{
-		cheapenLegs, "UPDATE payments SET amount = 4 WHERE amount = 104",
+		cheapenLegs, "UPDATE payments SET amount = 4 WHERE amount = 104", "UPDATE movements SET amount = 4 WHERE amount = 104",
 		"UPDATE accounts SET balance = balance - 100 WHERE account = 'merchant:shop'", "UPDATE accounts SET balance = balance + 100 WHERE account = 'channel:first'",
 	}
 	tests := []struct {
@@ -282,8 +282,8 @@ func TestExportSaysWhoWhenAndWhat(t *testing.T) {
 			got = append(got, fmt.Sprint(e.Type, " ", e.KeyID, " ", e.User, " ", e.RequestID, " was ", e.Was, " ", *e.Wallet, *revealed.Origin))
 		}
 		equal(t, "records", got, []string{
-			"hold.held app ann req-1 was  [{EUR 500 0} {EUR 300 200}] {192.0.2.7 phone}",
-			"hold.confirmed app ann req-1 was held [{EUR 300 200} {EUR 300 0}] {192.0.2.7 phone}",
+			"hold.held app ann req-1 was  [{EUR 500 0 <nil> <nil>} {EUR 300 200 <nil> <nil>}] {192.0.2.7 phone}",
+			"hold.confirmed app ann req-1 was held [{EUR 300 200 <nil> <nil>} {EUR 300 0 <nil> <nil>}] {192.0.2.7 phone}",
 		})
 	})
 }

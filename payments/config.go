@@ -26,6 +26,9 @@ type Config struct {
 	Expiry     time.Duration `yaml:"expiry"`      // Of a payment that gives no expires_in.
 	HoldExpiry time.Duration `yaml:"hold_expiry"` // Likewise of a hold.
 	Retention  Retention     `yaml:"retention"`
+
+	Confirmation Confirmation `yaml:"confirmation"`
+	Settlement   Settlement   `yaml:"settlement"`
 }
 
 // Retention is how long working records are kept. The journal and its objects are kept for ever.
@@ -42,7 +45,10 @@ const (
 
 // Defaults returns the default settings.
 func Defaults() Config {
-	return Config{Expiry: 30 * time.Minute, HoldExpiry: 30 * time.Minute, Retention: Retention{30 * day, 180 * day}}
+	return Config{
+		Expiry: 30 * time.Minute, HoldExpiry: 30 * time.Minute, Retention: Retention{30 * day, 180 * day},
+		Confirmation: Confirmation{Wait: time.Minute, CaseAfter: 5 * time.Minute, Window: 30 * time.Minute},
+	}
 }
 
 // Check validates the section.
@@ -50,6 +56,7 @@ func (c *Config) Check(at conf.Place) {
 	if c.PublicURL = strings.TrimSuffix(c.PublicURL, "/"); c.PublicURL != "" {
 		outbound.CheckURL(at.At("public_url"), c.PublicURL)
 	}
+	c.Confirmation.check(at.At("confirmation"))
 	conf.Between(at.At("expiry"), c.Expiry, time.Second, maxExpiry)
 	conf.Between(at.At("hold_expiry"), c.HoldExpiry, time.Second, maxHoldExpiry)
 	conf.Between(at.At("retention", "deliveries"), c.Retention.Deliveries, 7*day, 36500*day) // Retries alone take three.
@@ -86,4 +93,5 @@ var EventTypes = []string{
 	"refund.processing", "refund.succeeded", "refund.failed",
 	"hold.held", "hold.confirmed", "hold.cancelled",
 	"transfer.sent", "transfer.received", "transfer.failed",
+	"adjustment.posted", "settlement.created",
 }

@@ -53,6 +53,7 @@ func (c *Core) Endpoints() []cluster.Endpoint {
 		hearOp.Endpoint(c.hearHere), receiveOp.Endpoint(c.receive), requeueOp.Endpoint(c.requeue), controls.HomeOp.Endpoint(c.homeControls),
 		paymentsSurvey.Endpoint(c), slicesSurvey.Endpoint(c), deadLettersSurvey.Endpoint(c), unmatchedSurvey.Endpoint(c),
 		actionsSurvey.Endpoint(c), riskRefusalsSurvey.Endpoint(c), whereSurvey.Endpoint(c), NoteConfigOp.Endpoint(c.noteConfig), resendSurvey.Endpoint(c),
+		judgeOp.Endpoint(c.judgeHere), casesSurvey.Endpoint(c), afterSurvey.Endpoint(c), tallySurvey.Endpoint(c), settlementsSurvey.Endpoint(c),
 	}
 }
 

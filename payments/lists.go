@@ -2,10 +2,8 @@ package payments
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
-	"tollgate/internal/money"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 	"tollgate/payments/store"
@@ -36,7 +34,8 @@ var (
 	slicesSurvey       = listSurvey("merchant-slices", func(books *store.Reader, l listing) ([]*ledger.Slice, error) {
 		earned, err := books.Slices(ledger.Merchant(l.Merchant))
 		owed, owedErr := books.Slices(ledger.Owed(l.Merchant))
-		return append(earned, owed...), cmp.Or(err, owedErr)
+		payable, payableErr := books.Slices(ledger.Payable(l.Merchant))
+		return slices.Concat(earned, owed, payable), cmp.Or(err, owedErr, payableErr)
 	})
 )
 
@@ -82,24 +81,11 @@ func (c *Core) Balances(caller *Caller) ([]ledger.Balance, error) {
 	return wallet.Balances, nil
 }
 
-// MerchantBalances sums a merchant's slices. Held is surplus that is owed back to payers.
+// MerchantBalances sums a merchant's slices.
 func (c *Core) MerchantBalances(merchant string) ([]ledger.Balance, error) {
 	parts, err := slicesSurvey.Run(c, listing{Merchant: merchant})
 	if err != nil {
 		return nil, err
 	}
-	totals := map[string]ledger.Balance{}
-	for _, slice := range slices.Concat(parts...) {
-		total, fits := totals[slice.Currency], false
-		if total.Currency = slice.Currency; slice.Account == ledger.Owed(merchant) {
-			total.Held, fits = money.Add(total.Held, slice.Balance)
-		} else {
-			total.Available, fits = money.Add(total.Available, slice.Balance)
-		}
-		if !fits {
-			return nil, ledger.ErrOverflow
-		}
-		totals[slice.Currency] = total
-	}
-	return slices.SortedFunc(maps.Values(totals), func(a, b ledger.Balance) int { return cmp.Compare(a.Currency, b.Currency) }), nil
+	return ledger.MerchantBalances(merchant, slices.Concat(parts...))
 }

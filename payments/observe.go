@@ -87,8 +87,7 @@ func (c *Core) hearHere(h hearing) (result heard, err error) {
 	switch caller := &h.Caller; {
 	case h.ID == "":
 		err = c.do(caller, nil, func(w *work) error {
-			w.keep(router.Home, "", h.Words[0], "it has no reference of ours")
-			return nil
+			return w.keepWeighed(router.Home, subject{}, h.Words[0], lifecycle.Change{Mismatch: "it has no reference of ours"})
 		}, router.Home)
 		c.noteMismatch(h.Words[0], err == nil)
 	case h.Attempt == 0:
@@ -105,18 +104,17 @@ func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, w
 	err = c.do(caller, func(tx *store.Tx) {
 		if p := cmp.Or(tx.Payments.Want(known.ID), known); p.Merchant != "" {
 			wantChannelAccounts(tx, p, words[0].Channel)
+			wantEvidence(tx, subject{p: p, n: n}, words[0])
 		}
 	}, func(w *work) error {
 		if p = w.Payments.Get(known.ID); p == nil {
 			mismatch = "there is no such payment"
-			w.keep(partition, known.ID, words[0], mismatch)
-			return nil
+			return w.keepWeighed(partition, subject{}, words[0], lifecycle.Change{Mismatch: mismatch})
 		}
 		for _, word := range words {
 			change := w.observe(p, n, word)
 			mismatch = change.Mismatch
-			w.keep(partition, p.ID, word, mismatch)
-			if err := w.followUp(p, n, change); err != nil {
+			if err := cmp.Or(w.followUp(p, n, change), w.keepWeighed(partition, subject{p: p, n: n}, word, change)); err != nil {
 				return err
 			}
 		}
@@ -156,20 +154,19 @@ func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle
 		if r := tx.Refunds.Want(refundID); r != nil {
 			if p := tx.Payments.Want(r.PaymentID); p != nil {
 				wantChannelAccounts(tx, p, words[0].Channel)
+				wantEvidence(tx, subject{p, r, r.Attempt}, words[0])
 			}
 		}
 	}, func(w *work) error {
 		if r = w.Refunds.Get(refundID); r == nil {
 			mismatch = "there is no such refund"
-			w.keep(partition, "", words[0], mismatch)
-			return nil
+			return w.keepWeighed(partition, subject{}, words[0], lifecycle.Change{Mismatch: mismatch})
 		}
 		p := w.Payments.Get(r.PaymentID)
 		for _, word := range words {
 			change := r.Observe(p, word, w.now)
 			mismatch = change.Mismatch
-			w.keep(partition, p.ID, word, mismatch)
-			if err := w.saveRefund(p, r, change); err != nil {
+			if err := cmp.Or(w.keepWeighed(partition, subject{p, r, r.Attempt}, word, change), w.saveRefund(p, r, change)); err != nil {
 				return err
 			}
 		}
@@ -177,6 +174,18 @@ func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle
 	}, partition)
 	c.noteMismatch(words[0], err == nil && mismatch != "")
 	return r, err
+}
+
+// keepWeighed takes a word as evidence, and keeps it unless it is only a poll's meeting the same mismatch again.
+func (w *work) keepWeighed(partition int, s subject, word lifecycle.Word, change lifecycle.Change) error {
+	isNews, err := w.weigh(s, word, change)
+	if paymentID := ""; isNews {
+		if s.p != nil {
+			paymentID = s.p.ID
+		}
+		w.keep(partition, paymentID, word, change.Mismatch)
+	}
+	return err
 }
 
 func (w *work) keep(partition int, paymentID string, word lifecycle.Word, mismatch string) {
@@ -188,8 +197,8 @@ func (w *work) keep(partition int, paymentID string, word lifecycle.Word, mismat
 }
 
 func (c *Core) noteMismatch(word lifecycle.Word, mismatched bool) {
-	if mismatched {
+	if mismatched && (word.Source == lifecycle.FromCallback || word.Source == lifecycle.FromSend) { // A poll would say so every time.
 		count(`tollgate_unmatched_messages_total{channel=%q}`, word.Channel)
-		c.log.Warn("a channel's message fits none of our records, and has been kept", "channel", word.Channel, "reference", word.Reference)
+		c.log.Warn("a channel's message fits none of our records, and has become a case", "channel", word.Channel, "reference", word.Reference)
 	}
 }

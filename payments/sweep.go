@@ -40,6 +40,12 @@ func (c *Core) Run(ctx context.Context) {
 	var others sync.WaitGroup
 	others.Go(func() { repeat(pruneEvery, c.Prune) })
 	others.Go(func() { repeat(rewrapEvery, c.Rewrap) })
+	others.Go(func() {
+		repeat(sweepEvery, func() (bool, error) {
+			c.Confirm(ctx)
+			return false, nil
+		})
+	})
 	repeat(sweepEvery, c.Sweep)
 	others.Wait()
 	c.AwaitPolls()
@@ -57,7 +63,7 @@ func (c *Core) Sweep() (more bool, err error) {
 	return more, err
 }
 
-// AwaitPolls waits for the polls that Sweep has started. It must not overlap with Sweep.
+// AwaitPolls waits for the polls that Sweep and Confirm have started. It must not overlap with them.
 func (c *Core) AwaitPolls() { c.polls.Wait() }
 
 func (c *Core) expireHolds() (int, error) {
@@ -84,11 +90,12 @@ func (c *Core) expireHolds() (int, error) {
 	return len(holds), errors.Join(err, stuck)
 }
 
-// A lane is one channel's payments, or its refunds, or the transfers to one cell.
+// A lane is one channel's payments, or its refunds, or its checks, or the transfers to one cell.
 // Each has its own places, so that one that hangs delays no other.
 type lane struct {
 	channel string
 	refunds bool
+	checks  bool
 	cell    string
 }
 

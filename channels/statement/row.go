@@ -29,6 +29,18 @@ func (k Kind) String() string { return kindNames[k] }
 // MarshalText implements encoding.TextMarshaler.
 func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (k *Kind) UnmarshalText(text []byte) error { return byName(k, kindNames, text) }
+
+func byName[T ~uint8](value *T, names []string, text []byte) error {
+	i := slices.Index(names, string(text))
+	if i < 0 {
+		return fmt.Errorf("%q is not one of %v", text, names)
+	}
+	*value = T(i)
+	return nil
+}
+
 // A Status says whether a row's money moved.
 type Status uint8
 
@@ -45,6 +57,9 @@ func (s Status) String() string { return statusNames[s] }
 
 // MarshalText implements encoding.TextMarshaler.
 func (s Status) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Status) UnmarshalText(text []byte) error { return byName(s, statusNames, text) }
 
 // A Row is one transaction. What its statement does not say is zero.
 type Row struct {

@@ -48,7 +48,7 @@ func TestAdminRolesAndJournal(t *testing.T) {
 		"resend":         {"operator", "", `{"event":"` + allEvents(t, alice)[0].ID + `"}`, "200", "resend"},
 	}
 	for _, call := range admin.Calls {
-		if call.Role == admin.Reveal {
+		if call.Role == admin.Reveal || strings.HasPrefix(call.Path, "/cases/") || strings.Contains(call.Path, "{day}") { // Those have tests of their own.
 			continue
 		}
 		change := changes[call.Path[strings.LastIndex(call.Path, "/")+1:]]

@@ -22,7 +22,7 @@ type benchCommand struct {
 	Fleet    fleetCommand      `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
 	Security securityCommand   `cmd:"" help:"Measure the risk rules, the audit trail and encryption."`
 
-	Reconcile reconcileBenchCommand `cmd:"" help:"Measure file against file, 5 million rows a side, beside DuckDB."`
+	Reconcile reconcileBenchCommand `cmd:"" help:"Measure reconciling 5 million rows a side, from files and from the store, beside DuckDB."`
 }
 
 type stubCommand struct {

@@ -32,7 +32,7 @@ type commands struct {
 	Bench   benchCommand   `cmd:"" group:"Operate" help:"Send load, or measure Tollgate beside its peers."`
 
 	Statement statementCommand `cmd:"" group:"Reconcile" help:"Read and check a channel's statement, and print its totals."`
-	Reconcile reconcileCommand `cmd:"" group:"Reconcile" help:"Find the differences between your records and a channel's statement."`
+	Reconcile reconcileCommand `cmd:"" group:"Reconcile" help:"Match channels' statements, work on cases, and report on settlement."`
 }
 
 func main() {

@@ -13,11 +13,23 @@ import (
 // reconcileCommand has a subcommand for each form. The one that compares files need not be named.
 type reconcileCommand struct {
 	Files reconcileFilesCommand `cmd:"" default:"withargs" help:"Compare your own records with a statement; no cell is needed. Exits 1 if they differ, and 2 if they cannot be compared."`
+
+	Fetch        fetchCommand        `cmd:"" help:"Have a deployment download a day's statement, and reconcile it."`
+	Upload       uploadCommand       `cmd:"" help:"Give a deployment a day's statement to reconcile."`
+	Runs         runsCommand         `cmd:"" help:"List each channel's statements, the missing ones too."`
+	Cases        casesCommand        `cmd:"" help:"List cases."`
+	Case         showCaseCommand     `cmd:"" help:"Show a case, with its evidence."`
+	Note         noteCommand         `cmd:"" help:"Give a case a note or an owner."`
+	Resolve      resolveCommand      `cmd:"" help:"End a case or, where money is at stake, propose to."`
+	Approve      approveCommand      `cmd:"" help:"Carry out somebody else's proposal."`
+	Reject       rejectCommand       `cmd:"" help:"Drop a proposal."`
+	Settlements  settlementsCommand  `cmd:"" help:"List a merchant's settlements."`
+	TrialBalance trialBalanceCommand `cmd:"" help:"Show every account as of a cut-off."`
 }
 
 // Help is kong's hook for the longer text.
 func (*reconcileCommand) Help() string {
-	return "To compare two files: tollgate reconcile --ours A.csv --theirs B.csv\n\nFor formats and reports, see: tollgate reconcile files --help"
+	return "To compare two files: tollgate reconcile --ours A.csv --theirs B.csv\n\nFor formats and reports, see: tollgate reconcile files --help\n\nThe other commands call a running deployment."
 }
 
 type reconcileFilesCommand struct {
@@ -36,14 +48,19 @@ func (c *reconcileFilesCommand) Run(ctx context.Context) error {
 	if err == nil {
 		err = c.print(report)
 	}
-	if err != nil { // As with diff, a script can tell trouble from differences.
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(2)
-	}
+	exitOnTrouble(err)
 	if report.Differences > 0 {
 		return fmt.Errorf("differences: %d", report.Differences)
 	}
 	return nil
+}
+
+// exitOnTrouble lets a script tell trouble from differences, as with diff.
+func exitOnTrouble(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(2)
+	}
 }
 
 func (c *reconcileFilesCommand) print(report *match.Report) error {

@@ -81,8 +81,12 @@ func (f *statementFile) count(n int, err error) (int, error) {
 	return n, err
 }
 
-// showReading draws a bar on a terminal until it is stopped, and then wipes it.
 func showReading(files ...*statementFile) (stop func()) {
+	return showLine(func() string { return progressBar(files) })
+}
+
+// showLine draws a line on a terminal until it is stopped, and then wipes it.
+func showLine(line func() string) (stop func()) {
 	if !isatty.IsTerminal(os.Stderr.Fd()) {
 		return func() {}
 	}
@@ -93,7 +97,7 @@ func showReading(files ...*statementFile) (stop func()) {
 			case <-stopping:
 				return
 			case <-tick:
-				fmt.Fprint(os.Stderr, "\r", progressBar(files), "\x1b[K")
+				fmt.Fprint(os.Stderr, "\r", line(), "\x1b[K")
 			}
 		}
 	}()
@@ -104,7 +108,6 @@ func showReading(files ...*statementFile) (stop func()) {
 }
 
 func progressBar(files []*statementFile) string {
-	const width = 30
 	var done, size int64
 	for _, f := range files {
 		if f.size == 0 {
@@ -112,5 +115,10 @@ func progressBar(files []*statementFile) string {
 		}
 		done, size = done+min(f.done.Load(), f.size), size+f.size
 	}
-	return fmt.Sprintf("[%-*s] %3d%% of %d MB read", width, strings.Repeat("#", int(done*width/size)), done*100/size, size/1e6)
+	return fmt.Sprintf("%s of %d MB read", bar(done, size), size/1e6)
+}
+
+func bar(done, whole int64) string {
+	const width = 30
+	return fmt.Sprintf("[%-*s] %3d%%", width, strings.Repeat("#", int(done*width/whole)), done*100/whole)
 }

@@ -30,7 +30,7 @@ type Call struct {
 }
 
 // Calls lists them.
-var Calls = []Call{
+var Calls = append([]Call{
 	{http.MethodGet, "/payments/{id}", RoleViewer},
 	{http.MethodGet, "/payments/{id}/refunds", RoleViewer},
 	{http.MethodGet, "/payments/{id}/exchanges", RoleViewer},
@@ -47,7 +47,7 @@ var Calls = []Call{
 	{http.MethodGet, "/actions", RoleViewer},
 	{http.MethodGet, "/risk-refusals", RoleViewer},
 	{http.MethodPost, "/reveal/{id}", Reveal},
-}
+}, reconcileCalls...)
 
 func (s *Server) addAPI(mux *http.ServeMux) {
 	for _, call := range Calls {
@@ -104,6 +104,13 @@ func (s *Server) listCells(*http.Request, Operator) (any, error) {
 
 // passToCell sends a call to the owner of what its path names. Any cell answers the rest, by asking the others.
 func (s *Server) passToCell(w http.ResponseWriter, r *http.Request, operator Operator) error {
+	if r.Method == http.MethodPut { // Its body is a file.
+		name, err := s.sendUpload(w, r)
+		if err != nil {
+			return err
+		}
+		r.URL.RawQuery, r.Body = "upload="+name, http.NoBody
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if err != nil {
 		return problem.BodyTooLarge.New("the body may take up to %d bytes, and must be sent whole", maxBody)
@@ -118,6 +125,8 @@ func (s *Server) passToCell(w http.ResponseWriter, r *http.Request, operator Ope
 		reply, err = s.process.Cells.ToOwner(partition, request)
 	} else if user := r.PathValue("user"); user != "" {
 		reply, err = s.process.Cells.ToOwner(router.Partition([]byte(user)), request)
+	} else if strings.HasPrefix(r.URL.Path, Prefix+homePrefix) {
+		reply, err = s.process.Cells.ToOwner(router.Home, request)
 	} else {
 		reply, err = s.process.Cells.ToAny(request)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"tollgate/channels"
@@ -23,6 +24,7 @@ import (
 	"tollgate/payments/audit"
 	"tollgate/payments/move"
 	"tollgate/payments/notify"
+	"tollgate/payments/reconcile"
 	"tollgate/payments/store"
 )
 
@@ -78,6 +80,7 @@ type cell struct {
 	notifier   *notify.Notifier
 	mover      *move.Mover
 	signer     *audit.Signer
+	reconciler *reconcile.Reconciler
 	masterKeys []conf.Secret
 	admitted   chan struct{} // Closed once it has heard what the other cells claim.
 }
@@ -96,6 +99,7 @@ func (p *process) openCell(ctx context.Context, config *Cell) (*cell, error) {
 		notifier: notify.New(books, log, time.Now), mover: move.New(books, p.cluster, log, time.Now), admitted: make(chan struct{}),
 		signer: audit.NewSigner(books, &p.config.Audit, log, time.Now),
 	}
+	c.reconciler = reconcile.New(c.core, books, log, time.Now)
 	if err := c.core.CheckMasterKeys(&p.config.Encryption); err != nil {
 		return nil, err
 	}
@@ -125,14 +129,17 @@ func (p *process) serveCell(c *cell, listener net.Listener) error {
 		select {
 		case <-ctx.Done():
 		case <-c.admitted:
+			var reconciling sync.WaitGroup
+			reconciling.Go(func() { c.reconciler.Run(ctx) })
 			c.core.Run(ctx)
+			reconciling.Wait()
 		}
 		c.notifier.Close()
 	})
 	p.background(c.mover.Run)
 
-	handler := &api.Handler{Core: c.core, Store: c.store, Log: p.log}
-	handler.Serve(slices.Concat(c.core.Endpoints(), c.mover.Endpoints(), []cluster.Endpoint{
+	handler := &api.Handler{Core: c.core, Store: c.store, Reconciler: c.reconciler, Log: p.log}
+	handler.Serve(slices.Concat(c.core.Endpoints(), c.mover.Endpoints(), c.reconciler.Endpoints(), []cluster.Endpoint{
 		notify.FeedSurvey.Endpoint(c.core),
 		gateway.ReadyOp.Endpoint(func(none cluster.None) (cluster.None, error) {
 			if err := c.ready(); err != nil {
@@ -182,6 +189,7 @@ func (c *cell) accepts(next *Config) error {
 
 func (c *cell) apply(config *Config, pool *channels.Pool) {
 	c.core.Apply(config.coreSettings(pool))
+	c.reconciler.Apply(pool, config.statements())
 	c.signer.Apply(&config.Audit)
 	c.masterKeys = config.Encryption.MasterKeys
 	endpoints := map[string][]notify.EndpointConfig{}

@@ -10,11 +10,14 @@ import (
 	"tollgate/channels/wechat"
 	"tollgate/gateway"
 	"tollgate/internal/conf"
+	"tollgate/payments/reconcile"
 )
 
 // Channel is one item of channels, with the section of its protocol.
 type Channel struct {
 	channels.Config `yaml:",inline"`
+
+	Statement reconcile.Config `yaml:"statement"`
 
 	Stripe  *stripe.Config      `yaml:"stripe"`
 	Alipay  *alipay.Config      `yaml:"alipay"`
@@ -61,8 +64,10 @@ func (c *Config) checkChannels(root conf.Place) {
 		switch protocols := channel.protocols(); {
 		case len(protocols) == 0 && channel.HTTP != nil:
 			channel.HTTP.Check(at.At("http"))
+			at.At("statement").Require(!at.At("statement").Written(), "only a cell's channels are reconciled; remove this")
 		case len(protocols) == 1 && channel.HTTP == nil:
 			protocols[0].check(at.At(protocols[0].name), &channel.Config)
+			channel.Statement.Check(at.At("statement"), &channel.Config)
 		default:
 			at.Errorf("give the channel exactly one of the sections stripe, alipay, wechat, generic and http")
 		}
@@ -79,6 +84,14 @@ func (c *Config) members() (members []channels.Member) {
 		}
 	}
 	return members
+}
+
+func (c *Config) statements() map[string]*reconcile.Config {
+	configs := map[string]*reconcile.Config{}
+	for i := range c.Channels {
+		configs[c.Channels[i].Name] = &c.Channels[i].Statement
+	}
+	return configs
 }
 
 func (c *Config) channelNames() (names []string) {

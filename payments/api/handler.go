@@ -22,15 +22,17 @@ import (
 	"tollgate/internal/problem"
 	"tollgate/internal/sign"
 	"tollgate/payments"
+	"tollgate/payments/reconcile"
 	"tollgate/payments/store"
 	"tollgate/router"
 )
 
 // A Handler serves one cell.
 type Handler struct {
-	Core  *payments.Core
-	Store *store.Store
-	Log   *slog.Logger
+	Core       *payments.Core
+	Store      *store.Store
+	Reconciler *reconcile.Reconciler
+	Log        *slog.Logger
 
 	ops map[string]cluster.Endpoint
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // operatorRoutes is what the admin listener may ask of a cell. internal/admin says which role may ask each.
-var operatorRoutes = []route{
+var operatorRoutes = append([]route{
 	{method: get, path: "/payments/{id}", serve: (*call).getPaymentWithRisk},
 	{method: get, path: "/payments/{id}/refunds", parameters: paging, serve: (*call).listRefunds},
 	{method: get, path: "/payments/{id}/exchanges", parameters: paging, serve: (*call).listExchanges},
@@ -33,7 +33,7 @@ var operatorRoutes = []route{
 	{method: get, path: "/risk-refusals", parameters: paging, serve: (*call).listRiskRefusals},
 	{method: post, path: "/reveal/{id}", serve: (*call).reveal},
 	{method: get, path: "/actions", parameters: paging, serve: (*call).listActions},
-}
+}, reconcileRoutes...)
 
 func (c *call) getPaymentWithRisk() (any, error) {
 	p, err := c.Core.Payment(&c.Caller, c.segments[0])

@@ -32,6 +32,7 @@ var publicRoutes = []route{
 	{get, "/v1/methods", "payments:read", forEither, "amount currency", (*call).listMethods},
 	{post, "/v1/topups", "payments:write", forUser, "", func(c *call) (any, error) { return c.pay(lifecycle.ForTopup) }},
 	{get, "/v1/balances", "accounts:read", forEither, "", (*call).listBalances},
+	{get, "/v1/settlements", "accounts:read", forEither, paging, (*call).listSettlements},
 	{get, "/v1/entries", "accounts:read", forUser, paging, (*call).listEntries},
 	{post, "/v1/transfers", "accounts:write", forUser, "", (*call).transfer},
 	{get, "/v1/transfers/{id}", "accounts:read", forEither, "", (*call).getTransfer},

@@ -22,7 +22,7 @@ const (
 	Transit   Account = "transit"   // Money on its way between two partitions.
 )
 
-// Merchant is what a merchant has earned.
+// Merchant is what a merchant has earned, and is pending.
 func Merchant(id string) Account { return Account("merchant:" + id) }
 
 // Owed is money that reached a merchant's closed or failed payments, and is owed back to the payers.

@@ -31,11 +31,14 @@ type Wallet struct {
 	History   []byte    // What the risk checks remember of the user. It is here because a row of its own would cost each payment a read and a write.
 }
 
-// A Balance is a wallet's money in one currency.
+// A Balance is a wallet's or a merchant's money in one currency.
 type Balance struct {
 	Currency  string `json:"currency"`
 	Available int64  `json:"available"`
 	Held      int64  `json:"held"`
+	// Only a merchant has these: the parts of Available that have not been settled, and that have.
+	Pending *int64 `json:"pending,omitzero"`
+	Payable *int64 `json:"payable,omitzero"`
 }
 
 func (w *Wallet) find(currency string) (int, bool) {

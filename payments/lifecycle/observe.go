@@ -19,7 +19,12 @@ const (
 	FromQuery    Source = "query"
 	FromClose    Source = "close"
 	FromCallback Source = "callback"
+	FromCheck    Source = "check" // The answer to a query of reconciliation's.
+	FromOperator Source = "operator"
 )
+
+// Claimed reports whether the word ends a turn that was claimed. Any other leaves the next poll as it is.
+func (s Source) Claimed() bool { return s == FromSend || s == FromQuery || s == FromClose }
 
 // A Word is an observation, with who said it and how.
 type Word struct {
@@ -34,6 +39,7 @@ type Change struct {
 	Was      Status // Empty for something new.
 	Entry    ledger.Entry
 	Mismatch string // Why the word does not fit our records. It has been ignored.
+	Paid     bool   // The channel has moved the money.
 	Failover bool   // Nothing can have been charged: the caller must Try another channel, or GiveUp.
 	Surplus  bool   // Money is now owed: the caller must start its refund.
 }
@@ -118,21 +124,22 @@ func (p *Payment) apply(n int, word Word, now clock.Time) Change {
 	case latest && moves:
 		return p.move(n, to, word, now)
 	case word.Outcome == channels.Succeeded:
-		p.note(n, word).Surplus = true
+		attempt := p.note(n, word)
+		attempt.Surplus, attempt.PaidAt = true, now
 		p.touch(now)
-		return Change{Event: "payment.surplus", Was: p.Status, Entry: p.charged(n, ledger.Owed(p.Merchant)), Surplus: true}
+		return Change{Event: "payment.surplus", Was: p.Status, Entry: p.charged(n, ledger.Owed(p.Merchant)), Paid: true, Surplus: true}
 	default:
 		return Change{}
 	}
 }
 
 func (p *Payment) move(n int, to Status, word Word, now clock.Time) Change {
-	p.note(n, word)
+	attempt := p.note(n, word)
 	change := Change{Event: "payment." + string(to), Was: p.Status}
 	var reason string
 	switch to {
 	case Succeeded:
-		change.Entry = p.charged(n, p.payee())
+		change.Entry, change.Paid, attempt.PaidAt = p.charged(n, p.payee()), true, now
 	case RequiresAction:
 		p.NextAction = word.Action
 	case Failed:
@@ -179,7 +186,7 @@ func (p *Payment) charged(n int, to ledger.Account) ledger.Entry {
 
 func (p *Payment) reschedule(word Word, now clock.Time) {
 	switch {
-	case word.Source == FromCallback: // Whoever has claimed the next poll still has it.
+	case !word.Source.Claimed(): // Whoever has claimed the next poll still has it.
 	case p.Status.Live():
 		if p.backOff(now); now < p.ExpiresAt {
 			p.DueAt = min(p.DueAt, p.ExpiresAt)

@@ -83,6 +83,7 @@ type Attempt struct {
 	Outcome   channels.Outcome `json:"outcome"`
 	ChannelID string           `json:"channel_id,omitempty"`
 	Reason    string           `json:"reason,omitempty"`
+	PaidAt    clock.Time       `json:"paid_at,omitzero"` // When we heard that it had succeeded.
 	// Surplus marks money that arrived when the payment no longer wanted it. It is owed to the payer.
 	Surplus bool `json:"surplus,omitzero"`
 	// Returned is set while a refund of the surplus is under way or has succeeded.

@@ -25,6 +25,7 @@ type Refund struct {
 	Status    Status
 	Reason    string
 	ChannelID string
+	PaidAt    clock.Time // When we heard that its channel had paid it. It stays if the money comes back.
 	// Unsent counts the turns known to have sent nothing that took effect. The request that made the
 	// refund is one turn, and each poll another. A turn that crashed is never counted.
 	Unsent    int
@@ -118,15 +119,14 @@ func (r *Refund) Observe(p *Payment, word Word, now clock.Time) Change {
 		}
 	}
 	change := Change{Mismatch: word.mismatch(channel, r.Amount, r.Currency)}
-	const failedOutright = 2 // The version of one that has failed without having succeeded first.
-	if r.Status == Failed && r.Version == failedOutright && word.Outcome == channels.Succeeded {
+	if r.Status == Failed && r.PaidAt == 0 && word.Outcome == channels.Succeeded {
 		change.Mismatch = cmp.Or(change.Mismatch, "the channel had said that this refund failed")
 	}
 	if change.Mismatch == "" {
 		r.ChannelID = cmp.Or(word.ChannelID, r.ChannelID)
 	}
 	if change.Mismatch != "" || !moves {
-		if r.Status == Processing && word.Source != FromCallback {
+		if r.Status == Processing && word.Source.Claimed() {
 			r.backOff(now)
 		}
 		return change
@@ -139,6 +139,8 @@ func (r *Refund) Observe(p *Payment, word Word, now clock.Time) Change {
 	r.Version++
 	if to == Failed {
 		r.Reason = reason
+	} else {
+		r.PaidAt, change.Paid = now, true
 	}
 	p.count(r, +1, now)
 	change.Event = "refund." + string(to)

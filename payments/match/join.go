@@ -31,6 +31,8 @@ type Join struct {
 	Dir        string // For the temporary files; the system's by default. They take about as much as the rows do in CSV.
 	Workers    int    // How many piles are judged at once; by default, one for each core.
 	WithAgreed bool   // Hand over the pairs that agree too.
+	// Pacer, if set, gives each worker a function to call between piles, which may hold it back.
+	Pacer func() func()
 }
 
 // Run scans both sides at once, then gives found every difference and listed row, one at a time and in no set order.
@@ -58,6 +60,10 @@ func (j Join) Run(ctx context.Context, ours, theirs Scan, found func(Finding) er
 	for range j.Workers {
 		workers.Go(func() error {
 			m := meeting{Join: j, index: map[string]int32{}}
+			pause := func() {}
+			if j.Pacer != nil {
+				pause = j.Pacer()
+			}
 			for pile := int(next.Add(1) - 1); pile < pileCount; pile = int(next.Add(1) - 1) {
 				if err := m.hold(ctx, sides, pile); err != nil {
 					return err
@@ -65,6 +71,7 @@ func (j Join) Run(ctx context.Context, ours, theirs Scan, found func(Finding) er
 				if err := m.handOver(&turn, &agreed, found); err != nil {
 					return err
 				}
+				pause()
 			}
 			return nil
 		})

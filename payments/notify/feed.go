@@ -97,7 +97,7 @@ func ReadFeed(core *payments.Core, books *store.Store, caller *payments.Caller, 
 			for _, record := range s.Records {
 				page.Data = append(page.Data, NewEvent(record))
 			}
-			*position, at.next = s.UpTo, (p.Number+1)%router.Partitions
+			*position, at.next = s.UpTo, (p.Number+1)%journals
 		}
 		page.HasMore = page.HasMore || *position < p.Seq
 	}
@@ -110,7 +110,6 @@ func readStretches(books *store.Reader, owned []*store.Partition, r reading) (st
 	if err != nil {
 		return nil, err
 	}
-	owned = slices.DeleteFunc(owned, func(p *store.Partition) bool { return p.Number == router.Home })
 	slices.SortFunc(owned, func(a, b *store.Partition) int { return at.turn(a) - at.turn(b) })
 	budget, room := int64(maxScan), r.Limit
 	for _, p := range owned {
@@ -132,26 +131,27 @@ func readStretches(books *store.Reader, owned []*store.Partition, r reading) (st
 
 // turn orders partitions from where the last page stopped, which keeps a busy one from starving those after it.
 func (c *cursor) turn(p *store.Partition) int {
-	return (p.Number - c.next + router.Partitions) % router.Partitions
+	return (p.Number - c.next + journals) % journals
 }
 
 type cursor struct {
 	restoredAt clock.Time // The latest of any partition that it has seen.
 	next       int        // The partition to read first.
-	positions  [router.Partitions]int64
+	positions  [journals]int64
 }
 
 const (
 	cursorFormat = 1
-	cursorHead   = 10 // The format, next and restoredAt.
+	cursorHead   = 11              // The format, next and restoredAt.
+	journals     = router.Home + 1 // Settlements are in home's.
 )
 
 // String leaves out partitions at position 0, so a user's cursor is short.
 func (c *cursor) String() string {
-	raw := binary.BigEndian.AppendUint64([]byte{cursorFormat, byte(c.next)}, uint64(c.restoredAt))
+	raw := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint16([]byte{cursorFormat}, uint16(c.next)), uint64(c.restoredAt))
 	for partition, position := range &c.positions {
 		if position > 0 {
-			raw = binary.AppendUvarint(append(raw, byte(partition)), uint64(position))
+			raw = binary.AppendUvarint(binary.BigEndian.AppendUint16(raw, uint16(partition)), uint64(position))
 		}
 	}
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw)))
@@ -168,13 +168,13 @@ func parseCursor(text string) (*cursor, error) {
 	if err != nil || end < cursorHead || raw[0] != cursorFormat || binary.BigEndian.Uint32(raw[end:]) != crc32.ChecksumIEEE(raw[:end]) {
 		return nil, bad
 	}
-	c.next, c.restoredAt = int(raw[1]), clock.Time(binary.BigEndian.Uint64(raw[2:]))
+	c.next, c.restoredAt = int(binary.BigEndian.Uint16(raw[1:]))%journals, clock.Time(binary.BigEndian.Uint64(raw[3:]))
 	for raw = raw[cursorHead:end]; len(raw) > 0; {
-		position, n := binary.Uvarint(raw[1:])
-		if n <= 0 || position > 1<<62 {
+		position, n := binary.Uvarint(raw[min(2, len(raw)):])
+		if n <= 0 || position > 1<<62 || binary.BigEndian.Uint16(raw) >= journals {
 			return nil, bad
 		}
-		c.positions[raw[0]], raw = int64(position), raw[1+n:]
+		c.positions[binary.BigEndian.Uint16(raw)], raw = int64(position), raw[2+n:]
 	}
 	return c, nil
 }

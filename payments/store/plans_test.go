@@ -21,7 +21,7 @@ func fill(t *testing.T, address string) {
 	for table, row := range map[string]string{
 		"journal":    "'evt_' || n, 0, n, 0, 'deposit', 'shop', 'ann', '', '{}', '', '', '', '', '', '', '', '{}', 0, 0, n - 1, ''",
 		"payments":   "'pay_' || n, 0, 'shop', 'user' || (n % 500), 'order' || n, '', 1, '', '', '', '', '', 0, 0, '', '', '', '', 'succeeded', '', '', '', '', 0, 0, 0, 1, 0, 0, 0",
-		"refunds":    "'ref_' || n, 0, 'pay_' || n, 'shop', 'ann', 1, '', 1, 0, 0, 'succeeded', '', '', 0, 1, 0, 0, 0",
+		"refunds":    "'ref_' || n, 0, 'pay_' || n, 'shop', 'ann', 1, '', 1, 0, 0, 'succeeded', '', '', 0, 0, 1, 0, 0, 0",
 		"holds":      "'shop', 'ann', 'hold' || n, 0, '', 0, 1, '', 1, 'confirmed', 1, '', 1",
 		"transfers":  "'trf_' || n, 0, 'shop', 'ann', 'bob', 1, '', 0, 'succeeded', '', 1, 0",
 		"wallets":    "'shop', 'user' || n, 0, 'open', '', 0, " + blob,

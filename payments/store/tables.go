@@ -18,6 +18,7 @@ var headTable = newTable("partitions", "partition", "", "seq head", func(p *Part
 var partitioned = []*shape{
 	&journalTable.shape, &receiptTable.shape, &sliceTable.shape, &walletTable.shape, &paymentTable.shape, &refundTable.shape, &holdTable.shape,
 	&transferTable.shape, &arrivalTable.shape, &exchangeTable.shape, &deliveryTable.shape, &noteTable.shape,
+	&movementTable.shape, &caseTable.shape, &settlementTable.shape,
 }
 
 var changeTable = newTable("changes", "id", "move images", "", func(l *logged) []any { return []any{&l.id, &l.move, &l.images} })
@@ -70,11 +71,11 @@ var orderTable = newTable("payments", "merchant order_no user_id", "id", "", fun
 
 var refundTable = newTable("refunds", "id",
 	"partition payment_id merchant user_id amount currency attempt surplus created_at",
-	"status reason channel_id unsent version updated_at due_at polls",
+	"status reason channel_id paid_at unsent version updated_at due_at polls",
 	func(r *lifecycle.Refund) []any {
 		return []any{
 			&r.ID, &r.Partition, &r.PaymentID, &r.Merchant, &r.User, &r.Amount, &r.Currency, &r.Attempt, &r.Surplus, (*int64)(&r.CreatedAt),
-			(*string)(&r.Status), &r.Reason, &r.ChannelID, &r.Unsent, &r.Version, (*int64)(&r.UpdatedAt), (*int64)(&r.DueAt), &r.Polls,
+			(*string)(&r.Status), &r.Reason, &r.ChannelID, (*int64)(&r.PaidAt), &r.Unsent, &r.Version, (*int64)(&r.UpdatedAt), (*int64)(&r.DueAt), &r.Polls,
 		}
 	})
 

@@ -7,26 +7,30 @@ import (
 
 	"tollgate/internal/clock"
 	"tollgate/internal/id"
+	"tollgate/payments/cases"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 )
 
 // A Tx is the books as a command sees them: the database, with the changes of the batch so far.
 type Tx struct {
-	Receipts   Rows[Receipt]
-	Slices     Rows[ledger.Slice]
-	Wallets    Rows[ledger.Wallet]
-	Payments   Rows[lifecycle.Payment]
-	Refunds    Rows[lifecycle.Refund]
-	Holds      Rows[ledger.Hold]
-	Transfers  Rows[ledger.Transfer]
-	Arrivals   Rows[ledger.Arrival]
-	Notes      Rows[Note]
-	Exchanges  Rows[Exchange]
-	Deliveries Rows[Delivery]
-	Usage      Rows[Usage]
-	journal    Rows[Record]
-	orders     Rows[order]
+	Receipts    Rows[Receipt]
+	Slices      Rows[ledger.Slice]
+	Wallets     Rows[ledger.Wallet]
+	Payments    Rows[lifecycle.Payment]
+	Refunds     Rows[lifecycle.Refund]
+	Holds       Rows[ledger.Hold]
+	Transfers   Rows[ledger.Transfer]
+	Arrivals    Rows[ledger.Arrival]
+	Notes       Rows[Note]
+	Exchanges   Rows[Exchange]
+	Deliveries  Rows[Delivery]
+	Usage       Rows[Usage]
+	Movements   Rows[Movement]
+	Cases       Rows[cases.Case]
+	Settlements Rows[ledger.Settlement]
+	journal     Rows[Record]
+	orders      Rows[order]
 
 	store      *Store
 	size       int // Commands in the batch.
@@ -60,6 +64,9 @@ func newTx(s *Store, size int) *Tx {
 	attach(tx, &tx.Exchanges, exchangeTable)
 	attach(tx, &tx.Deliveries, deliveryTable)
 	attach(tx, &tx.Usage, usageTable)
+	attach(tx, &tx.Movements, movementTable)
+	attach(tx, &tx.Cases, caseTable)
+	attach(tx, &tx.Settlements, settlementTable)
 	attach(tx, &tx.journal, journalTable)
 	attach(tx, &tx.orders, orderTable)
 	return tx

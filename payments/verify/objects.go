@@ -8,6 +8,7 @@ import (
 	"tollgate/payments"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
+	"tollgate/payments/store"
 )
 
 type objectKey struct {
@@ -70,10 +71,11 @@ func (p *pass) checkPayment(payment *lifecycle.Payment) {
 	p.Payments++
 	var want history
 	paid, event := 0, "payment."+string(payment.Status)
-	for _, a := range payment.Attempts {
+	for i, a := range payment.Attempts {
 		if a.Outcome != channels.Succeeded {
 			continue
 		}
+		p.expectMovement(payment.ID, i+1, movement{a.Channel, store.Stamp(a.PaidAt), payment.Currency, payment.Amount, a.Fee})
 		to, event := ledger.Owed(payment.Merchant), "payment.surplus"
 		if !a.Surplus {
 			to, event = payeeOf(payment), ""
@@ -112,7 +114,10 @@ func (p *pass) checkRefunds(payment *lifecycle.Payment) {
 		}
 		from, to := payeeOf(payment), ledger.Available
 		if r.Attempt > 0 {
-			to = ledger.Channel(payment.Attempts[r.Attempt-1].Channel)
+			channel := payment.Attempts[r.Attempt-1].Channel
+			if to = ledger.Channel(channel); r.PaidAt != 0 || r.Status == lifecycle.Succeeded {
+				p.expectMovement(r.ID, 0, movement{channel, store.Stamp(r.PaidAt), r.Currency, r.Amount, 0})
+			}
 		}
 		if !r.Surplus {
 			sums[r.Status] += r.Amount

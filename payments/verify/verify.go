@@ -69,12 +69,14 @@ type pass struct {
 	*Report
 	scan store.Scan
 
-	heads   map[int]int64
-	slices  map[string]int64
-	wallets map[walletKey]*walletSums
-	objects map[objectKey]history
-	refunds map[string]refundSums
-	orders  map[[3]string]string
+	heads     map[int]int64
+	slices    map[string]int64
+	wallets   map[walletKey]*walletSums
+	objects   map[objectKey]history
+	refunds   map[string]refundSums
+	orders    map[[3]string]string
+	movements map[string]uint64 // A hash of each, by its reference.
+	settled   map[[3]string]bool
 }
 
 type walletKey struct{ merchant, user string }
@@ -89,6 +91,7 @@ func newPass(report *Report, scan store.Scan) *pass {
 	return &pass{
 		Report: report, scan: scan, heads: map[int]int64{}, slices: map[string]int64{}, wallets: map[walletKey]*walletSums{},
 		objects: map[objectKey]history{}, refunds: map[string]refundSums{}, orders: map[[3]string]string{},
+		movements: map[string]uint64{}, settled: map[[3]string]bool{},
 	}
 }
 
@@ -105,6 +108,9 @@ func each[T any](rows iter.Seq2[*T, error], check func(*T)) error {
 func (p *pass) run(partitions []*store.Partition) error {
 	if err := cmp.Or( // In this order, since each uses the sums of those before.
 		each(p.scan.Journal(), p.addRecord),
+		each(p.scan.AllMovements(), p.addMovement),
+		each(p.scan.AllCases(), p.checkCase),
+		each(p.scan.AllSettlements(), p.checkSettlement),
 		each(p.scan.AllRefunds(), p.addRefund),
 		each(p.scan.AllPayments(), p.checkPayment),
 		each(p.scan.AllHolds(), p.checkHold),
@@ -128,6 +134,9 @@ func (p *pass) run(partitions []*store.Partition) error {
 	}
 	for key := range p.objects {
 		p.fault("%s: it is in the journal but nowhere else", key.id)
+	}
+	for reference := range p.movements {
+		p.fault("%s: it has a movement, but never succeeded", reference)
 	}
 	for paymentID := range p.refunds {
 		p.fault("%s: it has refunds but does not exist", paymentID)

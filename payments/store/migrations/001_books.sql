@@ -155,6 +155,7 @@ CREATE TABLE refunds (
     status     {text} NOT NULL,
     reason     {text} NOT NULL,
     channel_id {text} NOT NULL,
+    paid_at    BIGINT NOT NULL,
     unsent     BIGINT NOT NULL,
     version    BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
@@ -236,3 +237,53 @@ CREATE TABLE deliveries (
 ) {keyed};
 CREATE INDEX deliveries_due ON deliveries (merchant, endpoint, due_at) WHERE due_at > 0;
 CREATE INDEX deliveries_dead ON deliveries (merchant, id) WHERE state = 'dead';
+
+-- Each attempt and refund that has succeeded, in the order that a statement is matched in.
+CREATE TABLE movements (
+    channel    {text} NOT NULL,
+    at         {text} NOT NULL, -- 13 digits.
+    reference  {text} NOT NULL,
+    partition  BIGINT NOT NULL,
+    amount     BIGINT NOT NULL,
+    currency   {text} NOT NULL,
+    fee        BIGINT NOT NULL,
+    channel_id {text} NOT NULL,
+    heard_by   {text} NOT NULL, -- How its one word came; empty once it has a second.
+    due_at     BIGINT NOT NULL, -- When to ask for that; 0 for never.
+    PRIMARY KEY (channel, at, reference)
+) {keyed};
+CREATE INDEX movements_due ON movements (channel, due_at) WHERE due_at > 0;
+
+-- Each reference that did not simply agree with its channel.
+CREATE TABLE cases (
+    id        {text} NOT NULL PRIMARY KEY,
+    partition BIGINT NOT NULL,
+    position  {text} NOT NULL,
+    channel   {text} NOT NULL,
+    state     {text} NOT NULL,
+    priority  {text} NOT NULL,
+    opened_at BIGINT NOT NULL,
+    first_day {text} NOT NULL, -- The days whose statements bear on it.
+    last_day  {text} NOT NULL,
+    proposal  {text} NOT NULL, -- JSON.
+    body      {text} NOT NULL  -- JSON: the whole case.
+);
+CREATE INDEX cases_by_state ON cases (state, position);
+CREATE INDEX cases_by_day ON cases (channel, last_day);
+CREATE INDEX cases_proposed ON cases (position) WHERE proposal <> '';
+
+CREATE TABLE settlements (
+    id          {text} NOT NULL PRIMARY KEY,
+    partition   BIGINT NOT NULL,
+    merchant    {text} NOT NULL,
+    currency    {text} NOT NULL,
+    day         {text} NOT NULL,
+    gross       BIGINT NOT NULL,
+    refunds     BIGINT NOT NULL,
+    fees        BIGINT NOT NULL,
+    adjustments BIGINT NOT NULL,
+    net         BIGINT NOT NULL,
+    entries     BIGINT NOT NULL,
+    created_at  BIGINT NOT NULL
+);
+CREATE INDEX settlements_by_merchant ON settlements (merchant, id);

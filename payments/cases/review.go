@@ -1,0 +1,220 @@
+package cases
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"tollgate/channels/statement"
+	"tollgate/internal/clock"
+	"tollgate/internal/id"
+	"tollgate/internal/money"
+	"tollgate/payments/match"
+)
+
+// Rules is how a statement's rows are judged.
+var Rules = match.Rules{TimeTolerance: match.DefaultTimeTolerance}
+
+// Found returns a finding of one of match's classes.
+func Found(class match.Class, format string, args ...any) Finding {
+	return Finding{class.String(), "P" + strconv.Itoa(class.Priority()), fmt.Sprintf(format, args...)}
+}
+
+const unconfirmed = "unconfirmed"
+
+// Unconfirmed returns the finding of something that the channel has neither borne out nor denied.
+func Unconfirmed(why string) Finding { return Finding{unconfirmed, "P1", why} }
+
+// Raise notes a doubt, unless the case has the same or a graver one. It reports whether the doubt is new.
+func (c *Case) Raise(doubt Doubt) bool {
+	old := c.Doubt
+	if old != nil && old.Finding == doubt.Finding {
+		return false
+	}
+	if old == nil || old.Accepted || old.Class == unconfirmed || doubt.Class != unconfirmed && doubt.Priority <= old.Priority {
+		c.Doubt = &doubt
+	}
+	return true
+}
+
+// Answer drops a doubt that was only the channel's silence.
+func (c *Case) Answer() {
+	if c.Doubt != nil && c.Doubt.Class == unconfirmed {
+		c.Doubt = nil
+	}
+}
+
+// Confirm drops the doubt, since the channel has been asked and agrees. That says nothing of a second charge.
+func (c *Case) Confirm() {
+	if c.Doubt != nil && c.Doubt.Class != match.Duplicate.String() {
+		c.Doubt = nil
+	}
+}
+
+// rows returns the times that the statements say money moved or, if none, a row that says it did not.
+func (c *Case) rows() (rows []statement.Row) {
+	lines := c.Statements.Lines
+	if c.Statements.Matched {
+		rows = append(rows, *c.Ours)
+		rows[0].Status = statement.Succeeded
+	}
+	for _, line := range lines {
+		overtaken := line.Status == statement.Processing && lines[len(lines)-1].Day > line.Day
+		if line.Status != statement.Failed && !overtaken {
+			rows = append(rows, line.Row)
+		}
+	}
+	if rows == nil && len(lines) > 0 {
+		return []statement.Row{lines[len(lines)-1].Row}
+	}
+	return rows
+}
+
+func (c *Case) oursSucceeded() bool { return c.Ours != nil && c.Ours.Status == statement.Succeeded }
+
+// adjusted sums the adjustments.
+func (c *Case) adjusted() (amount, fee, automaticFee int64) {
+	for _, a := range c.Adjustments {
+		if amount, fee = amount+a.Amount, fee+a.Fee; a.Approver == "" {
+			automaticFee += a.Fee
+		}
+	}
+	return amount, fee, automaticFee
+}
+
+// FeeDue returns the fee to post with no operator. What earlier statements had posted is taken off it.
+func (c *Case) FeeDue() int64 {
+	_, fee, automatic := c.adjusted()
+	if rows := c.rows(); len(rows) == 1 && c.Ours != nil && c.Ours.Time != 0 {
+		theirs, s := rows[0], &c.Statements
+		gap := theirs.Fee - c.Ours.Fee - (fee - automatic)
+		if theirs.Status != statement.Failed && theirs.Amount == c.Ours.Amount && theirs.FeeCurrency == c.Ours.Currency && s.LeastFee <= gap && gap <= s.MostFee {
+			return gap - automatic
+		}
+	}
+	return -automatic
+}
+
+// NeedsQuery reports whether a statement gives an outcome that the channel's own answer could make ours.
+func (c *Case) NeedsQuery() bool {
+	return c.State == Open && c.Class == match.Status.String() && c.Ours != nil && c.Ours.Time == 0
+}
+
+// difference returns how the statements differ from the books, adjustments included; nothing if they do not.
+func (c *Case) difference() Finding {
+	rows, found := c.rows(), Finding{}
+	switch {
+	case len(rows) > 1 && c.Ours != nil:
+		found = Found(match.Duplicate, "the statements list it %d times, for %s", len(rows), amountOf(&rows[1]))
+	case len(rows) > 0:
+		found = c.compare(rows)
+	case c.Statements.Overdue && c.oursSucceeded():
+		found = Found(match.OursOnly, "no statement lists our %s of %s", c.Ours.Kind, amountOf(c.Ours))
+	case c.oursSucceeded() || c.Statements.LastDay == "": // They have yet to say.
+		return found
+	}
+
+	booked, _, _ := c.adjusted()
+	var gap int64
+	for _, row := range rows {
+		if row.Status != statement.Failed {
+			gap += inflow(&row)
+		}
+	}
+	if c.oursSucceeded() {
+		gap -= inflow(c.Ours)
+	}
+	switch {
+	case booked == 0:
+		return found
+	case booked == gap:
+		return Finding{}
+	default:
+		return Found(match.Amount, "the statements differ from our record by %s, but it was adjusted by %s", major(gap, c.Currency()), major(booked, c.Currency()))
+	}
+}
+
+func (c *Case) compare(rows []statement.Row) Finding {
+	theirs := &rows[0]
+	if c.Ours == nil {
+		if Rules.Judge(nil, theirs) != match.ChannelOnly {
+			return Finding{}
+		}
+		return Found(match.ChannelOnly, "we have no record of this %s of %s; rows that list it: %d", theirs.Kind, amountOf(theirs), len(rows))
+	}
+	ours := *c.Ours
+	_, fee, _ := c.adjusted()
+	ours.Fee += fee
+	if made, _, _ := id.FromReference(c.Reference); ours.Time != 0 && id.Time(made) <= theirs.Time {
+		ours.Time = min(ours.Time, theirs.Time) // We may have heard of it late.
+	}
+	// A statement lists a refund when it is accepted or paid, and is not changed if it comes back.
+	if ours.Kind == statement.Refund && ours.Status == statement.Failed && (ours.Time != 0 || theirs.Status == statement.Processing) {
+		ours.Status = theirs.Status
+	}
+	if ours.Status == statement.Processing && theirs.Status == statement.Processing {
+		ours.FeeCurrency = "" // It is judged once it has ended.
+	}
+	switch class := Rules.Judge(&ours, theirs); class {
+	case match.Amount:
+		return Found(class, "the statement has %s, and we have %s", amountOf(theirs), amountOf(&ours))
+	case match.Status:
+		return Found(class, "the statement has it as %s, and we have it as %s", theirs.Status, ours.Status)
+	case match.Fee:
+		return Found(class, "the statement has a fee of %s, and we have %s", major(theirs.Fee, theirs.FeeCurrency), major(ours.Fee, ours.Currency))
+	case match.Details:
+		return Found(class, "the statement has %q at %s, and we have %q at %s",
+			theirs.ChannelID, theirs.Time.Std().Format(time.RFC3339), ours.ChannelID, ours.Time.Std().Format(time.RFC3339))
+	default:
+		return Finding{}
+	}
+}
+
+func inflow(row *statement.Row) int64 {
+	if row.Kind == statement.Refund {
+		return -row.Amount
+	}
+	return row.Amount
+}
+
+func amountOf(row *statement.Row) string { return major(row.Amount, row.Currency) }
+
+func major(amount int64, currency string) string {
+	return money.Format(amount, money.Decimals(currency)) + " " + currency
+}
+
+// Review brings the class and the state into line with the evidence.
+func (c *Case) Review(now clock.Time) {
+	rows, found := c.rows(), c.difference()
+	if len(rows) > 0 && found == (Finding{}) && c.oursSucceeded() {
+		c.Answer() // A statement is a second word too.
+	}
+	if found == c.Accepted {
+		found = Finding{}
+	}
+	if d := c.Doubt; d != nil && !d.Accepted && (found.Class == "" || d.Priority < found.Priority) {
+		found = d.Finding
+	}
+	was := c.Finding
+	switch {
+	case found.Class != "":
+		if c.State != Open {
+			c.OpenedAt, c.EndedAt = now, 0
+		}
+		c.State, c.Finding = Open, found
+	case c.State == Open:
+		c.State, c.EndedAt, c.Proposal = Closed, now, nil
+	case c.State == Resolved:
+	case slices.ContainsFunc(rows, func(row statement.Row) bool { return row.Kind == statement.Other }):
+		c.State, c.Finding = Listed, Finding{Class: match.Listed.String(), Why: rows[0].Category + " of " + amountOf(&rows[0])}
+	case c.State == Closed:
+	case c.Statements.Absent && len(rows) == 0 && c.oursSucceeded():
+		c.State = Carried
+	default:
+		c.State, c.Finding = Agreed, Finding{}
+	}
+	if c.Finding != was {
+		c.Proposal = nil // It was made on other evidence.
+	}
+}

@@ -1,0 +1,217 @@
+package payments
+
+import (
+	"cmp"
+	"math/bits"
+	"reflect"
+	"slices"
+	"time"
+
+	"tollgate/channels"
+	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
+	"tollgate/internal/id"
+	"tollgate/internal/money"
+	"tollgate/internal/problem"
+	"tollgate/payments/cases"
+	"tollgate/payments/ledger"
+	"tollgate/payments/store"
+)
+
+// What a statement's join finds is only a suspicion. It is judged here, under its partition's lock.
+
+// A Docket is what one day's statement says about some cases of one partition.
+type Docket struct {
+	Channel, Day string
+	Partition    int
+	// Imported is, for each day whose statement is in, the time up to which it was matched against our movements.
+	Imported     map[string]clock.Time
+	CarryOver    int64 // In milliseconds.
+	FeeTolerance int64
+	FeeRate      uint32 // More tolerance, as a money.Rate of the amount.
+	Items        []Evidence
+}
+
+// Evidence replaces whatever an earlier statement for the day said about a case. With only an ID, it says nothing.
+type Evidence struct {
+	CaseID    string
+	Reference string
+	Stray     bool
+	Lines     []cases.Line
+	Absent    bool // It lacks our movement of that day.
+}
+
+// Verdicts counts cases by their state or, if they are open, by their class.
+type Verdicts map[string]int
+
+var judgeOp = cluster.Op[Docket, Verdicts]{Name: "judge"}
+
+// Judge brings cases into line with a statement. A success that we had missed is asked about, and so repaired.
+func (c *Core) Judge(d Docket) (Verdicts, error) { return AtOwner(c, judgeOp, c.judgeHere, d) }
+
+func (c *Core) judgeHere(d Docket) (Verdicts, error) {
+	channel := c.settings.Load().Channels.Named(d.Channel)
+	if channel == nil {
+		return nil, problem.NotFound.New("the cell %s has no channel named %s", c.store.Cell(), d.Channel)
+	}
+	var judged []*cases.Case
+	err := c.do(new(Caller), func(tx *store.Tx) {
+		for _, item := range d.Items {
+			reference := item.Reference
+			if k := tx.Cases.Want(item.CaseID); k != nil {
+				reference = k.Reference
+			}
+			findSubject(d.Channel, reference, tx.Payments.Want, tx.Refunds.Want)
+		}
+	}, func(w *work) error {
+		judged = nil
+		for _, item := range d.Items {
+			k := w.caseOf(item.CaseID, d.Channel, item.Reference)
+			s := w.subjectOf(k)
+			k.Stray, judged = k.Stray || item.Stray, append(judged, k)
+			d.enter(k, s, item, channel.Zone)
+			if err := w.review(k, s); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, d.Partition)
+	if err != nil {
+		return nil, err
+	}
+	verdicts, deadline := Verdicts{}, time.Now().Add(repairTime)
+	for _, k := range judged {
+		if k.NeedsQuery() && awaitRoom(channel, deadline) {
+			if k, err = c.repair(k); err != nil {
+				return nil, err
+			}
+		}
+		if k.State == cases.Open {
+			verdicts[k.Class]++
+		} else {
+			verdicts[string(k.State)]++
+		}
+	}
+	return verdicts, nil
+}
+
+// repairTime bounds a docket's queries. Those left over stay open, for a rerun or an operator.
+const repairTime = 15 * time.Second
+
+func awaitRoom(channel *channels.Channel, deadline time.Time) bool {
+	for ; time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if channel.HasRoom() {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Core) repair(k *cases.Case) (*cases.Case, error) {
+	word, err := c.check(k.Channel, k.Reference)
+	if err == nil {
+		err = c.hearOf(word)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.Case(k.ID)
+}
+
+// enter puts one day's evidence beside that of the others.
+func (d *Docket) enter(k *cases.Case, s subject, item Evidence, zone clock.Zone) {
+	st := &k.Statements
+	st.Lines = append(slices.DeleteFunc(slices.Clone(st.Lines), func(l cases.Line) bool { return l.Day == d.Day }), item.Lines...)
+	slices.SortStableFunc(st.Lines, func(a, b cases.Line) int { return cmp.Compare(a.Day, b.Day) })
+	if len(st.Lines) == 0 {
+		st.Lines = nil
+	}
+	if len(item.Lines) > 0 {
+		widen(st, d.Day, d.Day)
+	}
+	if s.p == nil || k.Stray {
+		return
+	}
+	st.MostFee = d.FeeTolerance + money.Rate(d.FeeRate).Of(s.row().Amount)
+	if st.LeastFee = -st.MostFee; s.r != nil { // A channel may return the refund's share of the fee.
+		high, low := bits.Mul64(uint64(s.p.Attempts[s.n-1].Fee), uint64(s.r.Amount))
+		share, _ := bits.Div64(high, low, uint64(s.p.Amount))
+		st.LeastFee -= int64(share) + 1
+	}
+	paidAt := s.paidAt()
+	if paidAt == 0 {
+		return
+	}
+	own := zone.Day(paidAt)
+	if own == d.Day {
+		st.Absent = item.Absent
+	}
+	st.Matched = paidAt < d.Imported[own] && !st.Absent && !slices.ContainsFunc(st.Lines, func(l cases.Line) bool { return l.Day == own && !l.Repeat })
+	first, last := zone.Day(s.createdAt()), zone.Day(paidAt+clock.Time(d.CarryOver))
+	widen(st, first, last)
+	st.Overdue = st.Absent
+	for day := first; day <= last && st.Overdue; day = clock.AddDays(day, 1) {
+		st.Overdue = d.Imported[day] >= zone.DayEnd(day)
+	}
+}
+
+func widen(st *cases.Statements, first, last string) {
+	st.FirstDay, st.LastDay = min(cmp.Or(st.FirstDay, first), first), max(st.LastDay, last)
+}
+
+// look brings a case's copy of our record up to date.
+func (w *work) look(k *cases.Case, s subject) {
+	if s.p == nil {
+		return
+	}
+	if k.PaymentID, k.Merchant = s.p.ID, s.p.Merchant; k.Stray {
+		return
+	}
+	k.Ours = s.row()
+	if channel := w.Channels.Named(k.Channel); channel != nil && k.Ours.Time != 0 { // So that its day's statement will be put to it.
+		widen(&k.Statements, channel.Zone.Day(k.Ours.Time), channel.Zone.Day(k.Ours.Time))
+	}
+}
+
+// review posts any fee that is due, and saves a case as its evidence now has it.
+func (w *work) review(k *cases.Case, s subject) error {
+	w.look(k, s)
+	if fee := k.FeeDue(); fee != 0 {
+		if err := w.adjust(k, cases.Adjustment{Merchant: k.Merchant, Fee: fee, Currency: k.Ours.Currency}); err != nil {
+			return err
+		}
+	}
+	if k.Review(w.now); !reflect.DeepEqual(k, w.Cases.Get(k.ID)) {
+		w.Cases.Put(k)
+	}
+	return nil
+}
+
+// An AdjustmentView is the data of an adjustment's event.
+type AdjustmentView struct {
+	CaseID    string `json:"case_id"`
+	PaymentID string `json:"payment_id,omitempty"`
+	Channel   string `json:"channel"`
+	Amount    int64  `json:"amount"`
+	Fee       int64  `json:"fee"`
+	Currency  string `json:"currency"`
+}
+
+func (w *work) adjust(k *cases.Case, a cases.Adjustment) error {
+	k.Adjustments = append(slices.Clip(k.Adjustments), a)
+	view := AdjustmentView{CaseID: k.ID, Channel: k.Channel, Amount: a.Amount, Fee: a.Fee, Currency: a.Currency}
+	if a.Merchant == k.Merchant {
+		view.PaymentID = k.PaymentID
+	}
+	return w.publish(owner{merchant: a.Merchant, partition: k.Partition}, ledger.AdjustmentEvent, k.ID, "", view, a.Entry(k.Channel))
+}
+
+var errNoCase = problem.NotFound.New("there is no such case")
+
+func casePartition(caseID string) (int, error) {
+	partition, isID := id.Case.DerivedIn(caseID)
+	if !isID || partition >= store.Local {
+		return 0, errNoCase
+	}
+	return partition, nil
+}
