@@ -58,3 +58,6 @@ func (c *Channel) Pace() error {
 	_, err := c.gate.Pace(c.Limits.Wait)
 	return err
 }
+
+// HasRoom reports whether work that can wait may call the channel now, without taking what payments need.
+func (c *Channel) HasRoom() bool { return c.gate.Load().Headroom > 0.5 }
