@@ -50,7 +50,8 @@ CREATE MACRO side(path) AS TABLE FROM read_csv(path, auto_detect = false, header
   FROM side('ours.csv') o FULL JOIN side('theirs.csv') t USING (reference) WHERE o.amount IS DISTINCT FROM t.amount`
 )
 
-// Reconcile measures file against file, beside the DuckDB command line. With Quick, it takes only the plain files.
+// Reconcile measures file against file and a statement against the store, beside the DuckDB command line, and checks the cases
+// of a simulated day. With Quick, it takes only the plain files and a short day.
 type Reconcile struct {
 	Options
 
@@ -60,14 +61,14 @@ type Reconcile struct {
 
 // Run runs the benchmark. It needs duckdb, 4 GB of temporary space, and nothing else running.
 func (r *Reconcile) Run(ctx context.Context) (_ Results, err error) {
-	var names []string
+	names := []string{"store", "day"}
 	for _, s := range shapes {
 		names = append(names, s.name)
 	}
 	if slices.ContainsFunc(r.Only, func(name string) bool { return !slices.Contains(names, name) }) {
 		return nil, fmt.Errorf("the scenarios are %v", names)
 	}
-	if _, err := exec.LookPath("duckdb"); err != nil {
+	if _, err := exec.LookPath("duckdb"); err != nil && !slices.Equal(r.Only, []string{"day"}) {
 		return nil, errors.New("this needs duckdb; run: " + installDuckDB)
 	}
 	if r.dir, err = os.MkdirTemp("", "tollgate-bench-"); err != nil {
@@ -81,7 +82,13 @@ func (r *Reconcile) Run(ctx context.Context) (_ Results, err error) {
 			}
 		}
 	}
-	return r.results, nil
+	if slices.Contains(r.Only, "store") || len(r.Only) == 0 && !r.Quick {
+		err = r.fromStore(ctx)
+	}
+	if err == nil && (slices.Contains(r.Only, "day") || len(r.Only) == 0) {
+		err = r.simulatedDay(ctx)
+	}
+	return r.results, err
 }
 
 // A contender is a command that prints differences as CSV, with the class second, and what its runs took.
@@ -147,24 +154,37 @@ func (r *Reconcile) write(s shape, rows int) error {
 	return cmp.Or(s.write(filepath.Join(dir, "theirs.csv"), rows, true), <-written)
 }
 
-// race runs the contenders in turn, several times. Each run must find just what was planted.
+// race runs the contenders in turn, several times.
 func (r *Reconcile) race(ctx context.Context, s shape, contenders []*contender) error {
 	const rounds = 3
-	for round := range rounds {
+	for range rounds {
 		for _, c := range contenders {
-			planted := map[string]int{}
-			for _, class := range c.finds {
-				planted[class] = c.rows / plantEvery
+			if err := r.runOnce(ctx, s.name, c); err != nil {
+				return err
 			}
-			found, err := c.run(ctx, r.dirOf(c.rows))
-			if err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-			if !maps.Equal(found, planted) {
-				return fmt.Errorf("%s found %v, where %v were planted", c.name, found, planted)
-			}
-			fmt.Fprintf(r.Progress, "%-6s %d/%d  %-25s %5.2f s %5.0f MB\n", s.name, round+1, rounds, c.name, c.seconds[round], c.megabytes[round])
 		}
+	}
+	return nil
+}
+
+// runOnce fails unless the contender finds just what was planted.
+func (r *Reconcile) runOnce(ctx context.Context, scenario string, c *contender) error {
+	found, err := c.run(ctx, r.dirOf(c.rows))
+	if err = cmp.Or(err, checkFound(found, c.finds, c.rows)); err != nil {
+		return fmt.Errorf("%s: %w", c.name, err)
+	}
+	last := len(c.seconds) - 1
+	fmt.Fprintf(r.Progress, "%-6s %d  %-25s %5.2f s %5.0f MB\n", scenario, last+1, c.name, c.seconds[last], c.megabytes[last])
+	return nil
+}
+
+func checkFound(found map[string]int, classes []string, rows int) error {
+	planted := map[string]int{}
+	for _, class := range classes {
+		planted[class] = rows / plantEvery
+	}
+	if !maps.Equal(found, planted) {
+		return fmt.Errorf("it found %v, where %v were planted", found, planted)
 	}
 	return nil
 }

@@ -52,16 +52,18 @@ func (w *work) weigh(s subject, word lifecycle.Word, change lifecycle.Change) (i
 	if change.Paid {
 		w.addMovement(s, word.Source)
 	}
-	if word.Source == lifecycle.FromSend && (change.Paid || s.paidAt() == 0) && w.now < s.createdAt().Add(w.Confirmation.CaseAfter) {
+	follow, deadline := s.unknown(), s.createdAt().Add(w.Confirmation.CaseAfter)
+	if follow != nil && word.Source.Claimed() && w.now < deadline {
+		follow.DueAt = min(follow.DueAt, deadline)
+	}
+	if word.Source == lifecycle.FromSend && (change.Paid || s.paidAt() == 0) && w.now < deadline {
 		return true, nil // Nearly every payment. If there is a case, the next word will find it.
 	}
 	k := w.caseOf(CaseID(word.Channel, word.Reference), word.Channel, word.Reference)
-	switch follow, m := s.unknown(), s.movement(w.Movements.Get); {
+	switch m := s.movement(w.Movements.Get); {
 	case follow != nil && word.Outcome != channels.Pending:
-		if deadline := s.createdAt().Add(w.Confirmation.CaseAfter); w.now >= deadline {
+		if w.now >= deadline {
 			k.Raise(cases.Doubt{Finding: cases.Unconfirmed("its outcome is still unknown")})
-		} else if word.Source.Claimed() {
-			follow.DueAt = min(follow.DueAt, deadline)
 		}
 	case m == nil, change.Paid:
 		k.Answer()

@@ -54,8 +54,29 @@ func (c *Core) judgeHere(d Docket) (Verdicts, error) {
 	if channel == nil {
 		return nil, problem.NotFound.New("the cell %s has no channel named %s", c.store.Cell(), d.Channel)
 	}
-	var judged []*cases.Case
-	err := c.do(new(Caller), func(tx *store.Tx) {
+	judged, err := c.judgeOnce(&d, channel.Zone)
+	asked, deadline := false, time.Now().Add(repairTime)
+	for _, k := range judged {
+		if err == nil && k.NeedsQuery() && awaitRoom(channel, deadline) {
+			asked, err = true, c.repair(k)
+		}
+	}
+	if asked && err == nil {
+		judged, err = c.judgeOnce(&d, channel.Zone)
+	}
+	verdicts := Verdicts{}
+	for _, k := range judged {
+		if k.State == cases.Open {
+			verdicts[k.Class]++
+		} else {
+			verdicts[string(k.State)]++
+		}
+	}
+	return verdicts, err
+}
+
+func (c *Core) judgeOnce(d *Docket, zone clock.Zone) (judged []*cases.Case, err error) {
+	err = c.do(new(Caller), func(tx *store.Tx) {
 		for _, item := range d.Items {
 			reference := item.Reference
 			if k := tx.Cases.Want(item.CaseID); k != nil {
@@ -69,30 +90,14 @@ func (c *Core) judgeHere(d Docket) (Verdicts, error) {
 			k := w.caseOf(item.CaseID, d.Channel, item.Reference)
 			s := w.subjectOf(k)
 			k.Stray, judged = k.Stray || item.Stray, append(judged, k)
-			d.enter(k, s, item, channel.Zone)
+			d.enter(k, s, item, zone)
 			if err := w.review(k, s); err != nil {
 				return err
 			}
 		}
 		return nil
 	}, d.Partition)
-	if err != nil {
-		return nil, err
-	}
-	verdicts, deadline := Verdicts{}, time.Now().Add(repairTime)
-	for _, k := range judged {
-		if k.NeedsQuery() && awaitRoom(channel, deadline) {
-			if k, err = c.repair(k); err != nil {
-				return nil, err
-			}
-		}
-		if k.State == cases.Open {
-			verdicts[k.Class]++
-		} else {
-			verdicts[string(k.State)]++
-		}
-	}
-	return verdicts, nil
+	return judged, err
 }
 
 // repairTime bounds a docket's queries. Those left over stay open, for a rerun or an operator.
@@ -107,15 +112,12 @@ func awaitRoom(channel *channels.Channel, deadline time.Time) bool {
 	return false
 }
 
-func (c *Core) repair(k *cases.Case) (*cases.Case, error) {
+func (c *Core) repair(k *cases.Case) error {
 	word, err := c.check(k.Channel, k.Reference)
-	if err == nil {
-		err = c.hearOf(word)
-	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return c.Case(k.ID)
+	return c.hearOf(word)
 }
 
 // enter puts one day's evidence beside that of the others.

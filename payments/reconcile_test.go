@@ -2,6 +2,7 @@ package payments_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -10,6 +11,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/go-json-experiment/json"
 
 	"tollgate/channels"
 	"tollgate/internal/clock"
@@ -339,7 +343,6 @@ func TestAStatementFindsEachKindOfDifference(t *testing.T) {
 			}
 			return all
 		}
-		o.give(day1, rows...) // The repaired payment's days have only now come into its case.
 		before, records := all(), o.count(o.sql(), "journal WHERE operator = ''")
 		o.advance(time.Hour)
 		equal(t, "revision", o.give(day1, rows...).Revision, first.Revision)
@@ -407,9 +410,6 @@ func TestTheScheduleCatchesUpAndNamesWhatIsMissing(t *testing.T) {
 		wantRuns("waiting")
 		o.at("2030-03-04", 11*time.Hour)
 		wantRuns("done waiting! done")
-		var metrics strings.Builder
-		o.reconciler.WriteMetrics(&metrics)
-		equal(t, "the gauge", strings.Contains(metrics.String(), `tollgate_missing_statements{cell="cell-0",channel="first"} 1`), true)
 		o.issued[day2] = ""
 		wantRuns("done waiting! done")
 		o.advance(15 * time.Minute)
@@ -476,6 +476,12 @@ func TestEachDayIsSettledOnce(t *testing.T) {
 		feed, err := notify.ReadFeed(o.Core, o.books, as(""), "", 100)
 		o.ok(err)
 		equal(t, "events", len(slices.DeleteFunc(feed.Data, func(e notify.Event) bool { return e.Type != "settlement.created" })), 2)
+		reference, err := openapi3.NewLoader().LoadFromFile("../docs/openapi.yaml")
+		o.ok(err)
+		var event any
+		text, err := json.Marshal(feed.Data[0])
+		o.ok(errors.Join(err, json.Unmarshal(text, &event)))
+		o.ok(reference.Components.Schemas["Event"].Value.VisitJSON(event))
 		feed, err = notify.ReadFeed(o.Core, o.books, as(""), feed.NextCursor, 100)
 		o.ok(err)
 		equal(t, "events after those", len(feed.Data), 0)

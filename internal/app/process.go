@@ -228,9 +228,6 @@ func (p *process) writeMetrics(w io.Writer) {
 	if len(*p.cells.Load()) > 0 {
 		p.pool.WriteMetrics(w)
 	}
-	for _, c := range *p.cells.Load() {
-		c.reconciler.WriteMetrics(w)
-	}
 }
 
 func (p *process) edgeChannels() []channels.Standing {

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -39,7 +38,7 @@ type Reconciler struct {
 	log     *slog.Logger
 	clock   func() time.Time
 	sources atomic.Pointer[[]source]
-	gauges  atomic.Pointer[string]
+	gauges  []string // Those that Tend last set.
 
 	life       context.Context // Of its jobs.
 	stop       context.CancelFunc
@@ -64,7 +63,6 @@ func New(core *payments.Core, books *store.Store, log *slog.Logger, now func() t
 	r := &Reconciler{core: core, books: books, log: log, clock: now, uploads: map[string]*upload{}, complaints: rate.Sometimes{Interval: time.Minute}}
 	r.life, r.stop = context.WithCancel(context.Background())
 	r.sources.Store(new([]source))
-	r.gauges.Store(new(string))
 	return r
 }
 
@@ -115,10 +113,19 @@ func (r *Reconciler) Await() { r.jobs.Wait() }
 
 // Tend starts on each channel's oldest statement that is due, settles the days that have ended, and sets the gauges.
 func (r *Reconciler) Tend(ctx context.Context) error {
-	var gauges []byte
-	defer func() { r.gauges.Store(new(string(gauges))) }()
+	var gauges []string
+	defer func() { // As when home has moved, or a channel has gone.
+		for _, name := range r.gauges {
+			if !slices.Contains(gauges, name) {
+				metrics.UnregisterMetric(name)
+			}
+		}
+		r.gauges = gauges
+	}()
 	gauge := func(name, labels string, value int64) {
-		gauges = fmt.Appendf(gauges, "tollgate_%s{cell=%q%s} %d\n", name, r.books.Cell(), labels, value)
+		name = fmt.Sprintf("tollgate_%s{cell=%q%s}", name, r.books.Cell(), labels)
+		metrics.GetOrCreateGauge(name, nil).Set(float64(value))
+		gauges = append(gauges, name)
 	}
 	counts, since, err := r.books.OpenCases()
 	for _, priority := range []string{"P0", "P1", "P2", "P3"} {
@@ -143,9 +150,6 @@ func (r *Reconciler) Tend(ctx context.Context) error {
 		}
 	}
 }
-
-// WriteMetrics writes the gauges as Tend last found them.
-func (r *Reconciler) WriteMetrics(w io.Writer) { _, _ = io.WriteString(w, *r.gauges.Load()) }
 
 func (r *Reconciler) schedule(s source) (missing int64, err error) {
 	if note, err := r.books.Note(deskNote(s.Name)); err != nil {

@@ -19,15 +19,18 @@ func fill(t *testing.T, address string) {
 		blob = "''"
 	}
 	for table, row := range map[string]string{
-		"journal":    "'evt_' || n, 0, n, 0, 'deposit', 'shop', 'ann', '', '{}', '', '', '', '', '', '', '', '{}', 0, 0, n - 1, ''",
-		"payments":   "'pay_' || n, 0, 'shop', 'user' || (n % 500), 'order' || n, '', 1, '', '', '', '', '', 0, 0, '', '', '', '', 'succeeded', '', '', '', '', 0, 0, 0, 1, 0, 0, 0",
-		"refunds":    "'ref_' || n, 0, 'pay_' || n, 'shop', 'ann', 1, '', 1, 0, 0, 'succeeded', '', '', 0, 0, 1, 0, 0, 0",
-		"holds":      "'shop', 'ann', 'hold' || n, 0, '', 0, 1, '', 1, 'confirmed', 1, '', 1",
-		"transfers":  "'trf_' || n, 0, 'shop', 'ann', 'bob', 1, '', 0, 'succeeded', '', 1, 0",
-		"wallets":    "'shop', 'user' || n, 0, 'open', '', 0, " + blob,
-		"accounts":   "'merchant:' || n || '/EUR/0', 0, '', '', 0",
-		"exchanges":  "'exc_' || n, 0, 0, 'pay_' || n, '', '', '', '', '', " + blob + ", " + blob,
-		"deliveries": "'dlv_' || n, 0, '', 'shop', 'main', 'delivered', 1, '', 0",
+		"journal":     "'evt_' || n, 0, n, 0, 'deposit', 'shop', 'ann', '', '{}', '', '', '', '', '', '', '', '{}', 0, 0, n - 1, ''",
+		"payments":    "'pay_' || n, 0, 'shop', 'user' || (n % 500), 'order' || n, '', 1, '', '', '', '', '', 0, 0, '', '', '', '', 'succeeded', '', '', '', '', 0, 0, 0, 1, 0, 0, 0",
+		"refunds":     "'ref_' || n, 0, 'pay_' || n, 'shop', 'ann', 1, '', 1, 0, 0, 'succeeded', '', '', 0, 0, 1, 0, 0, 0",
+		"holds":       "'shop', 'ann', 'hold' || n, 0, '', 0, 1, '', 1, 'confirmed', 1, '', 1",
+		"transfers":   "'trf_' || n, 0, 'shop', 'ann', 'bob', 1, '', 0, 'succeeded', '', 1, 0",
+		"wallets":     "'shop', 'user' || n, 0, 'open', '', 0, " + blob,
+		"accounts":    "'merchant:' || n || '/EUR/0', 0, '', '', 0",
+		"exchanges":   "'exc_' || n, 0, 0, 'pay_' || n, '', '', '', '', '', " + blob + ", " + blob,
+		"movements":   "'first', '000000000' || n, 'r' || n, 0, 1, '', 0, '', '', 0",
+		"settlements": "'stl_' || n, 0, 'shop', '', '', 0, 0, 0, 0, 0, 0, 0",
+		"cases":       "'cas_' || n, 0, 'cas_' || n, 'first', 'agreed', '', 0, '2027', '2027', '', ''",
+		"deliveries":  "'dlv_' || n, 0, '', 'shop', 'main', 'delivered', 1, '', 0",
 	} {
 		run(t, db, "WITH RECURSIVE numbers(n) AS (SELECT 1000 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4999) INSERT INTO "+table+" SELECT "+row+" FROM numbers")
 	}
@@ -72,6 +75,14 @@ var queries = []struct {
 	{"due transfers", "transfers_due", func(s *store.Store) error { return failure(s.DueTransfers(9, 20)) }},
 	{"due deliveries", "deliveries_due", func(s *store.Store) error { return failure(s.DueDeliveries("shop", "main", 9, 20)) }},
 	{"overdue holds", "holds_due", func(s *store.Store) error { return failure(s.OverdueHolds(9, 20)) }},
+	{"due movements", "movements_due", func(s *store.Store) error { return failure(s.DueMovements("first", 9, 20)) }},
+	{"a span's movements", "at>? AND at<?", func(s *store.Store) error {
+		return failure(s.Movements(store.Span{Channel: "first", From: 3000, To: 3020}, nil))
+	}},
+	{"cases in a state", "cases_by_state", func(s *store.Store) error { return failure(s.Cases(store.CaseFilter{State: "open"}, page)) }},
+	{"proposals", "cases_proposed", func(s *store.Store) error { return failure(s.Cases(store.CaseFilter{State: store.Proposed}, page)) }},
+	{"a day's cases", "cases_by_day", func(s *store.Store) error { return failure(s.CasesOfDay("first", "2028", page)) }},
+	{"settlements", "settlements_by_merchant", func(s *store.Store) error { return failure(s.Settlements("shop", page)) }},
 	{"pruning", "id<?", func(s *store.Store) error { return failure(s.Prune(9, 9)) }},
 }
 
