@@ -1,6 +1,7 @@
 package statement
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 )
@@ -31,7 +32,9 @@ func (m *Mapping) readRows(t *table) {
 
 		kinds, statuses = memo[Kind]{work: m.Types.kindOf}, memo[Status]{work: m.Statuses.statusOf}
 		in              = unitOf(m.Currency)
-		written, net    int64 // The sum of the amounts as they stand, and with refunds taken off.
+		written, net    int64    // The sum of the amounts as they stand, and with refunds taken off.
+		atTotal         [2]int64 // Those two at the last total, from which a subtotal counts.
+		lastRefund      int64    // As written.
 		row             Row
 	)
 	if !t.hasColumns() {
@@ -40,7 +43,8 @@ func (m *Mapping) readRows(t *table) {
 	t.minorUnits = m.MinorUnits
 	for t.next() && t.isWhole() {
 		if t.isTotal(at) {
-			t.requireTotal(amount, in, written, net)
+			t.requireTotal(amount, in, written, net, written-atTotal[0], net-atTotal[1])
+			atTotal = [2]int64{written, net}
 			continue
 		}
 		if currency.exists() {
@@ -57,6 +61,10 @@ func (m *Mapping) readRows(t *table) {
 		case Payment:
 			row.Reference, net = t.id(reference), net+row.Amount
 		case Refund:
+			if min(row.Amount, lastRefund) < 0 && max(row.Amount, lastRefund) > 0 {
+				t.failf("this refund's sign is not that of those above; write all alike or, if its money came back, give it a type of its own")
+			}
+			lastRefund = cmp.Or(row.Amount, lastRefund)
 			row.Reference, row.Amount = t.id(refundReference), max(row.Amount, -row.Amount)
 			net -= row.Amount
 		case Other:

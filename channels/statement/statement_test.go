@@ -193,6 +193,20 @@ func TestDamagedOrAmbiguous(t *testing.T) {
 	}
 }
 
+func TestTotalsAreNoPayments(t *testing.T) {
+	const least = "{columns: {reference: id, amount: sum}, currency: EUR}"
+	want := []string{"payment a succeeded 500 EUR 0 1970-01-01 00:00:00", "payment total-1 succeeded 100 EUR 0 1970-01-01 00:00:00"}
+	for _, label := range []string{"Grand total", "TOTAL EUR", "Total (EUR):", "SUM", "Gesamtsumme", "合计："} {
+		gives(t, label, "id,sum\na,5\ntotal-1,1\n"+label+",6\n", least, want...)
+	}
+	gives(t, "subtotals", "id,sum\na,5\nSubtotal,5\ntotal-1,1\nSubtotal,1\nTotal,6\n", least, want...)
+	refuses(t, "id,sum\na,5\nGrand total,6\n", least, "line 3: the total is 6.00")
+}
+
+func TestARefundThatCameBackIsNotASecondOne(t *testing.T) {
+	refuses(t, genericFile+"refund,r1,re_1,-500,JPY,,\n", "", "line 5: this refund's sign is not that of those above")
+}
+
 func TestSizeLimitHoldsAfterDecompression(t *testing.T) {
 	half := genericFile + strings.Repeat("\n", 600<<10)
 	for _, file := range []string{half + half[len(genericFile):], gzipped(half + half[len(genericFile):]), zipped("a", half, "b", half)} {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -237,14 +238,12 @@ func (t *table) requireTrailer(what string, stated, counted int64, in unit) {
 	}
 }
 
+var totalLabel = regexp.MustCompile(`^(?i:(grand |sub[- ]?)?totals?|sum|(gesamt|zwischen)?summe|gesamt(ergebnis)?|[合总小]计|[合小]計)( \(?[A-Z]{3}\)?)? ?[:：]?$`)
+
 // isTotal knows a row of sums that somebody has added, by its label and by its having no time.
 func (t *table) isTotal(at column) bool {
-	switch t.text(0) {
-	case "Total", "TOTAL", "total", "Totals", "Total:", "Grand Total", "Sum", "Summe", "Gesamt", "合计", "总计", "合計":
-		return at == 0 || t.text(at) == ""
-	default:
-		return false
-	}
+	label := t.text(0) // Its first byte spares most rows the pattern.
+	return (at == 0 || t.text(at) == "") && label != "" && strings.IndexByte("GgSsTtZz\xe5\xe6", label[0]) >= 0 && totalLabel.MatchString(label)
 }
 
 // requireTotal checks such a row against the ways to add up those above it.
