@@ -51,5 +51,8 @@ type Move struct {
 // ReadableBy reports whether the cell's rows are the partition's books.
 func (p *Partition) ReadableBy(cell string) bool { return p.Owner == cell && p.Doubt == "" }
 
+// MayHaveForgotten reports whether a move's source has been restored or wiped, and so cannot say if it handed over.
+func (p *Partition) MayHaveForgotten() bool { return p.Doubt == Restored || p.Epoch == 0 }
+
 // WritableBy reports whether the cell may change them.
 func (p *Partition) WritableBy(cell string) bool { return p.ReadableBy(cell) && p.Stage != Fenced }

@@ -75,5 +75,28 @@ func (m *Mover) confirm(operator string) error {
 			}
 		}
 	}
+	if err := m.finishHandovers(statuses, claims); err != nil {
+		return err
+	}
 	return m.books.Confirm(claims, operator, m.now())
+}
+
+// finishHandovers gives each partition to a target that waits with a whole copy, if that has records which this
+// database has lost. The handover may have been lost with them, and the target would then throw away the best books there are.
+func (m *Mover) finishHandovers(statuses []cluster.Status, claims [router.Home + 1]router.Claim) error {
+	cell, waiting := m.books.Cell(), map[int]store.Partition{}
+	for _, status := range statuses {
+		for _, p := range status.Partitions {
+			if p.Stage == cluster.Ready && p.Move.Peer == cell &&
+				!slices.ContainsFunc(statuses, func(s cluster.Status) bool { return s.Cell != cell && s.Row(p.Number).Owner == s.Cell }) {
+				waiting[p.Number] = store.Partition{Owner: status.Cell, Seq: p.Seq}
+			}
+		}
+	}
+	return m.books.Alter(slices.Collect(maps.Keys(waiting)), func(_ *store.Tx, p *store.Partition) error {
+		if theirs := waiting[p.Number]; p.MayHaveForgotten() && theirs.Seq > p.Seq {
+			p.Owner, p.Epoch, p.Stage, p.Move = theirs.Owner, max(p.Epoch, claims[p.Number].Epoch)+1, cluster.Litter, nil
+		}
+		return nil
+	})
 }

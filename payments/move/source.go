@@ -152,7 +152,7 @@ func (m *Mover) handOver(h handover) (after store.Partition, err error) {
 func (m *Mover) callOff(t ticket) (map[int]store.Partition, error) {
 	rows := map[int]store.Partition{}
 	return rows, m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
-		if p.Doubt == cluster.Restored || p.Epoch == 0 { // Restored or wiped, it may have handed over, and forgotten.
+		if p.MayHaveForgotten() {
 			return problem.Unavailable.New("the books of %s are in doubt", m.books.Cell())
 		}
 		if t.at(p, cluster.Leaving, cluster.Fenced) {
