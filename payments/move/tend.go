@@ -97,7 +97,8 @@ func (m *Mover) next(p store.Partition, others *rivalry) store.Partition {
 	case (p.Stage == cluster.Leaving || p.Stage == cluster.Fenced) && p.Move.Until < m.now():
 		p.Stage, p.Move = cluster.Settled, nil
 	case p.Stage == cluster.Left:
-		if theirs := others.statuses[p.Move.Peer].Row(p.Number); theirs.Epoch >= p.Epoch && theirs.Doubt == "" {
+		theirs, listed := others.statuses[p.Move.Peer]
+		if row := theirs.Row(p.Number); row.Epoch >= p.Epoch && row.Doubt == "" || !listed && claim.Epoch > p.Epoch {
 			p.Stage, p.Move = cluster.Litter, nil
 		}
 	}
