@@ -47,6 +47,9 @@ func (c *cellsCommand) Run(ctx context.Context, parsed *kong.Context) error {
 		err = cells.Init()
 	case "plan":
 		statuses, err := cells.Statuses()
+		if err == nil {
+			err = cluster.RefuseDoubts(statuses)
+		}
 		if err != nil {
 			return err
 		}

@@ -20,12 +20,11 @@ type Step struct {
 // PullOp has a cell fetch a step's partitions. It answers when all have moved, or one has failed.
 var PullOp = Op[Step, None]{"pull", 24 * time.Hour}
 
-const (
-	// MaxStep is how many partitions are copied together. Each step reads the source's tables through three times.
-	MaxStep = 64
-	// giveUpAfter is how long a rebalance goes on trying while no partition moves.
-	giveUpAfter = time.Minute
-)
+// MaxStep is how many partitions are copied together. Each step reads the source's tables through three times.
+const MaxStep = 64
+
+// giveUpAfter is how long a rebalance goes on trying while no partition moves.
+var giveUpAfter = time.Minute
 
 // Plan returns the steps from the owners in the statuses to those that the ring proposes for the cells.
 // Changing one cell moves only partitions to or from it, in proportion to its weight.
@@ -63,7 +62,7 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 			for _, step := range steps {
 				progress.ToMove += len(step.Partitions)
 			}
-			if err := refuseDoubts(statuses); err != nil {
+			if err := RefuseDoubts(statuses); err != nil {
 				return err
 			}
 			if report(progress); pulling == nil && len(progress.Stages) == 0 && len(steps) == 0 {
@@ -75,7 +74,8 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 					result <- err
 				}(pulling)
 			}
-			if now := fmt.Sprint(progress.ToMove); now != last || progress.Stages[Litter] > 0 && setback == nil {
+			// The copy may be an earlier run's. One that has died is undone within seconds.
+			if now := fmt.Sprint(progress.ToMove); now != last || progress.Stages[Arriving]+progress.Stages[Litter] > 0 && setback == nil {
 				advanced, last = time.Now(), now
 			}
 		} else if setback = err; last == "" {
@@ -109,7 +109,8 @@ func stages(statuses []Status) map[Stage]int {
 	return counts
 }
 
-func refuseDoubts(statuses []Status) error {
+// RefuseDoubts says why no plan for these cells could be carried out, or returns nil.
+func RefuseDoubts(statuses []Status) error {
 	for _, status := range statuses {
 		if slices.ContainsFunc(status.Partitions, func(p *Partition) bool { return p.Doubt != "" || p.Stage == Superseded }) {
 			return fmt.Errorf("the books of %s are in doubt; see tollgate cells status, and settle that first", status.Cell)

@@ -2,8 +2,16 @@ package cluster
 
 import (
 	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/go-json-experiment/json"
+
+	"tollgate/internal/link"
 	"tollgate/router"
 )
 
@@ -27,5 +35,35 @@ func TestANinthCellIsGivenAboutANinth(t *testing.T) {
 	}
 	if moved < 19 || moved > 38 { // 257 / 9, give or take two standard deviations.
 		t.Errorf("%d partitions would move", moved)
+	}
+}
+
+func TestARebalanceWaitsOutTheCopyOfAnEarlierRun(t *testing.T) {
+	usual := giveUpAfter
+	giveUpAfter = 200 * time.Millisecond // Less than a round.
+	defer func() { giveUpAfter = usual }()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rounds atomic.Int64
+	server := &link.Server{Cell: "east", Secret: "secret", Log: slog.New(slog.DiscardHandler), Commands: func(_ *link.Request, reply *link.Reply) {
+		status := Status{Cell: "east"}
+		for number := range router.Home + 1 {
+			status.Partitions = append(status.Partitions, &Partition{Number: number, Owner: "east", Epoch: 1})
+		}
+		if rounds.Add(1) < 4 {
+			status.Partitions[0].Stage = Arriving
+		}
+		reply.Status = http.StatusOK
+		reply.Body, _ = json.Marshal(status)
+	}}
+	go func() { _ = server.Serve(listener) }()
+	defer listener.Close()
+	host, port, _ := net.SplitHostPort(listener.Addr().String())
+	cells := New([]router.CellConfig{{Name: "east", Weight: 1, Instances: []router.Endpoint{{Scheme: "link", Host: host, Port: port}}}}, "secret")
+	defer cells.Close()
+	if err := cells.Rebalance(t.Context(), nil, func(Progress) {}); err != nil {
+		t.Error(err)
 	}
 }
