@@ -100,7 +100,7 @@ func (c *Cells) grow(e *estate) error {
 		return func() error {
 			cells := slices.Clone(e.cells.Cells())
 			cells[2].Weight = weight
-			e.cells.Apply(cells, e.config.Link.Secret)
+			e.cells.Apply(cells, e.config.Link.Secrets)
 			return e.cells.Rebalance(e.ctx, nil, func(cluster.Progress) {})
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"tollgate/channels"
 	"tollgate/internal/app"
 	"tollgate/internal/cluster"
+	"tollgate/internal/link"
 	"tollgate/internal/throwaway"
 	"tollgate/payments"
 	"tollgate/payments/lifecycle"
@@ -117,7 +118,7 @@ func (d *deployment) open() (err error) {
 		d.store, err = store.Open(d.ctx, d.database, "cell-0", slog.Default())
 	}
 	if err == nil {
-		d.core = payments.New(d.store, cluster.New(nil, ""), payments.Settings{
+		d.core = payments.New(d.store, cluster.New(nil, link.Secrets{}), payments.Settings{
 			Config: &d.config.Payments, Risk: &d.config.Risk, Vault: &d.config.Encryption, Channels: channels.NewPool(slog.Default(), time.Now),
 		}, slog.Default(), time.Now)
 	}

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tollgate/internal/conf"
+	"tollgate/internal/link"
 	"tollgate/internal/sign"
 	"tollgate/internal/throwaway"
 	"tollgate/router"
@@ -151,7 +153,7 @@ func (f *Fleet) flood(ctx context.Context, settings string, duration time.Durati
 	defer listener.Close()
 	secret := rand.Text() + rand.Text()
 	go func() {
-		_ = stubLink("cell-0", secret+"-link", slog.New(slog.DiscardHandler), aQueue()).Serve(listener)
+		_ = stubLink("cell-0", link.Secrets{Secret: conf.Secret(secret + "-link")}, slog.New(slog.DiscardHandler), aQueue()).Serve(listener)
 	}()
 	s, err := f.newStage(ctx, secret, fmt.Sprintf(`{name: cell-0, instances: ["link://%s"], %s}`, listener.Addr(), settings))
 	defer s.close()

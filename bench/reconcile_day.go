@@ -30,6 +30,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/id"
+	"tollgate/internal/link"
 	"tollgate/payments"
 	"tollgate/payments/cases"
 	"tollgate/payments/lifecycle"
@@ -80,7 +81,7 @@ func (p *playedDay) play() (err error) {
 	terms.Generic.URL, p.config.Payments.PublicURL = "http://"+listeners[0].Addr().String()+"/sim", "http://"+listeners[1].Addr().String()
 	pool := channels.NewPool(quiet, p.now)
 	pool.Apply([]channels.Member{{Config: &terms.Config, Adapter: generic.New(terms.Generic, p.now)}}, &p.config.Routing)
-	p.channel, p.core = pool.Named("sim"), payments.New(p.store, cluster.New(nil, ""),
+	p.channel, p.core = pool.Named("sim"), payments.New(p.store, cluster.New(nil, link.Secrets{}),
 		payments.Settings{Config: &p.config.Payments, Risk: &p.config.Risk, Vault: &p.config.Encryption, Channels: pool}, quiet, p.now)
 	callbacks := &http.Server{ReadTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // What is cut short fails its signature.

@@ -44,7 +44,7 @@ func Stub(ctx context.Context, config *app.Config, delay time.Duration, log *slo
 			}
 			if instance.IsLink() {
 				servers.Go(func() error {
-					return stubLink(cell.Name, string(config.Link.Secret), log, func() int {
+					return stubLink(cell.Name, config.Link.Secrets, log, func() int {
 						time.Sleep(delay)
 						return http.StatusOK
 					}).Serve(listener)
@@ -59,12 +59,12 @@ func Stub(ctx context.Context, config *app.Config, delay time.Duration, log *slo
 }
 
 // stubLink answers each request with the status that work returns, and each command at once.
-func stubLink(cell, secret string, log *slog.Logger, work func() int) *link.Server {
+func stubLink(cell string, secrets link.Secrets, log *slog.Logger, work func() int) *link.Server {
 	answer := func(_ *link.Request, reply *link.Reply) {
 		reply.Status, reply.Body = work(), stubBody
 		reply.Headers.AddString("Content-Type", "application/json")
 	}
-	return &link.Server{Cell: cell, Secret: secret, Requests: answer, Log: log, Commands: func(_ *link.Request, reply *link.Reply) {
+	return &link.Server{Cell: cell, Secrets: func() link.Secrets { return secrets }, Requests: answer, Log: log, Commands: func(_ *link.Request, reply *link.Reply) {
 		reply.Status, reply.Body = http.StatusOK, stubBody
 	}}
 }

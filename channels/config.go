@@ -51,7 +51,7 @@ type Timeouts struct {
 	Query  outbound.Timeouts `yaml:"query"` // Closes too.
 }
 
-// Limits is how much one process may ask of a channel.
+// Limits is how much may be asked of a channel: by one process, unless its rate is shared.
 type Limits struct {
 	limiter.GateLimits `yaml:",inline"`
 

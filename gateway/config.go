@@ -21,14 +21,14 @@ import (
 // Settings is every part of the config file that the gateway reads.
 type Settings struct {
 	*Config
-	Tokens     *token.Config
-	Merchants  []MerchantConfig
-	Cells      []router.CellConfig
-	LinkSecret conf.Secret
-	Owners     *router.Owners // Of Tollgate cells' partitions. The gateway adds what referrals teach it.
-	Channels   []Channel
-	Routing    *channels.Routing
-	Redis      redis.Group // Of the gateways. It is the same at every reload.
+	Tokens    *token.Config
+	Merchants []MerchantConfig
+	Cells     []router.CellConfig
+	Link      link.Secrets
+	Owners    *router.Owners // Of Tollgate cells' partitions. The gateway adds what referrals teach it.
+	Channels  []Channel
+	Routing   *channels.Routing
+	Redis     redis.Group // Of the gateways. It is the same at every reload.
 
 	IsShadow     bool                // Cells are shadow ones, and only shadow keys are served.
 	ShadowOwners *router.Owners      // Of the cells in Config.Shadow.

@@ -173,7 +173,7 @@ func (r *rig) load(section string) (gateway.Settings, error) {
 	var s gateway.Settings
 	_, err := conf.Load(path, &file, func(root conf.Place) {
 		router.CheckCells(root.At("cells"), file.Cells)
-		s = gateway.Settings{Config: &file.Gateway, Tokens: &file.Tokens, Merchants: file.Merchants, Cells: file.Cells, LinkSecret: "link" + secretTail}
+		s = gateway.Settings{Config: &file.Gateway, Tokens: &file.Tokens, Merchants: file.Merchants, Cells: file.Cells, Link: link.Secrets{Secret: "link" + secretTail}}
 		s.Check(root)
 	})
 	return s, err
@@ -362,7 +362,7 @@ func (s *service) start() {
 	}
 	serve := (&http.Server{Handler: s, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0)}).Serve
 	if strings.HasPrefix(s.scheme, "link") {
-		serve = (&link.Server{Cell: "cell-0", Secret: "link" + secretTail, Requests: s.serveLink, Log: slog.New(slog.DiscardHandler)}).Serve
+		serve = (&link.Server{Cell: "cell-0", Secrets: func() link.Secrets { return link.Secrets{Secret: "link" + secretTail} }, Requests: s.serveLink, Log: slog.New(slog.DiscardHandler)}).Serve
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = serve(listener) })

@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"tollgate/internal/conf"
+	"tollgate/internal/link"
 	"tollgate/internal/problem"
 	"tollgate/router"
 )
@@ -35,7 +36,7 @@ func (s *Settings) checkShadow(root conf.Place) {
 	if at := root.At("gateway", "shadow"); s.Shadow != nil {
 		at.Require(!s.IsShadow, "this is a shadow deployment itself; list its cells under cells")
 		s.Shadow.LinkSecret.Check(at.At("link_secret"))
-		at.At("link_secret").Require(s.Shadow.LinkSecret != s.LinkSecret, "this secret is also link.secret; give the shadow deployment its own")
+		at.At("link_secret").Require(s.Shadow.LinkSecret != s.Link.Secret && s.Shadow.LinkSecret != s.Link.AlsoAccept, "this secret is also link.secret; give the shadow deployment its own")
 		at.At("cells").Require(len(s.Shadow.Cells) > 0, "list the shadow deployment's cells")
 		router.CheckCells(at.At("cells"), s.Shadow.Cells)
 		checkCellKinds(at.At("cells"), s.Shadow.Cells, true)
@@ -70,7 +71,7 @@ func (g *Gateway) applyShadow(live Settings) error {
 	config.Shadow, config.StateDir = nil, filepath.Join(live.StateDir, "shadow")
 	settings := Settings{
 		Config: &config, IsShadow: true, Tokens: live.Tokens, Merchants: live.Merchants, Routing: live.Routing,
-		Cells: live.Shadow.Cells, LinkSecret: live.Shadow.LinkSecret, Owners: live.ShadowOwners, Inherited: live.Inherited,
+		Cells: live.Shadow.Cells, Link: link.Secrets{Secret: live.Shadow.LinkSecret}, Owners: live.ShadowOwners, Inherited: live.Inherited,
 	}
 	if shadow := g.shadow.Load(); shadow != nil {
 		return shadow.Apply(settings)

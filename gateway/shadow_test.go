@@ -21,7 +21,7 @@ var marked = []string{"X-Pressure-Mark: true"}
 func (s *service) serveAs(name string) string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	s.rig.t.Cleanup(func() { _ = listener.Close() })
-	server := &link.Server{Cell: name, Secret: "dark" + secretTail, Requests: s.serveLink, Log: slog.New(slog.DiscardHandler)}
+	server := &link.Server{Cell: name, Secrets: func() link.Secrets { return link.Secrets{Secret: "dark" + secretTail} }, Requests: s.serveLink, Log: slog.New(slog.DiscardHandler)}
 	go func() { _ = server.Serve(listener) }()
 	return "link://" + listener.Addr().String()
 }

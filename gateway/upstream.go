@@ -31,13 +31,13 @@ type upstream struct {
 // upstreamFor returns the old snapshot's upstream for an instance if nothing about it has changed, or a new one.
 func (s *snapshot) upstreamFor(instance *router.Instance, old *snapshot) *upstream {
 	sends := s.meters.sends(instance)
-	if was := old.table.Find(instance); was != nil && old.Upstream == s.Upstream && was.Cell.Roots.Equal(instance.Cell.Roots) {
+	if was := old.table.Find(instance); was != nil && old.Upstream == s.Upstream && old.Link == s.Link && was.Cell.Roots.Equal(instance.Cell.Roots) {
 		return old.upstreams[was.Index]
 	}
 	u := &upstream{sends: sends, warnings: rate.Sometimes{Interval: time.Second}}
 	if cell, endpoint := instance.Cell, instance.Endpoint; endpoint.IsLink() {
 		// Fewer connections mean fuller writes, and more mean less waiting for a connection's lock.
-		u.link = link.NewClient(cell.Peer(endpoint, s.LinkSecret, s.Upstream.ConnectTimeout), (runtime.GOMAXPROCS(0)+3)/4)
+		u.link = link.NewClient(cell.Peer(endpoint, s.Link, s.Upstream.ConnectTimeout), (runtime.GOMAXPROCS(0)+3)/4)
 	} else {
 		u.http = newHTTPClient(endpoint, cell.TLSFor(endpoint), s.Upstream)
 	}

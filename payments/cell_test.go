@@ -19,6 +19,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/conf"
+	"tollgate/internal/link"
 	"tollgate/internal/money"
 	"tollgate/internal/outbound"
 	"tollgate/internal/problem"
@@ -110,7 +111,7 @@ func (c *cell) open() {
 	books, err := store.Open(c.t.Context(), c.address, "cell-0", quiet)
 	c.ok(err)
 	c.t.Cleanup(func() { _ = books.Close() })
-	c.books, c.Core = books, payments.New(books, cluster.New(nil, ""), c.settings, quiet, c.now)
+	c.books, c.Core = books, payments.New(books, cluster.New(nil, link.Secrets{}), c.settings, quiet, c.now)
 }
 
 // instances returns two instances of the cell. An SQLite cell has only one, so there they share a store.

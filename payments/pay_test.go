@@ -9,6 +9,7 @@ import (
 	"tollgate/channels"
 	"tollgate/internal/cluster"
 	"tollgate/internal/id"
+	"tollgate/internal/link"
 	"tollgate/payments"
 	"tollgate/payments/lifecycle"
 	"tollgate/payments/store"
@@ -154,7 +155,7 @@ func TestInstancesShareDuePolls(t *testing.T) {
 		c.advance(time.Minute)
 		var cores []*payments.Core
 		for _, instance := range c.instances() {
-			cores = append(cores, payments.New(instance.books, cluster.New(nil, ""), c.settings, quiet, c.now))
+			cores = append(cores, payments.New(instance.books, cluster.New(nil, link.Secrets{}), c.settings, quiet, c.now))
 		}
 		for range 2 {
 			equal(t, "sweeps", together(2, func(i int) error {

@@ -55,8 +55,8 @@ func (c *CellConfig) TLSFor(instance Endpoint) *tls.Config {
 }
 
 // Peer returns how to reach one of the cell's link instances.
-func (c *CellConfig) Peer(instance Endpoint, secret conf.Secret, connectTimeout time.Duration) link.Peer {
-	return link.Peer{Cell: c.Name, Address: instance.Address(), TLS: c.TLSFor(instance), Secret: string(secret), ConnectTimeout: connectTimeout}
+func (c *CellConfig) Peer(instance Endpoint, secrets link.Secrets, connectTimeout time.Duration) link.Peer {
+	return link.Peer{Cell: c.Name, Address: instance.Address(), TLS: c.TLSFor(instance), Secrets: secrets, ConnectTimeout: connectTimeout}
 }
 
 // An Endpoint is the address of an instance: http://, https://, link:// or links://, a host and a port.

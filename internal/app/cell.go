@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -120,7 +121,7 @@ func (p *process) serveCell(c *cell, listener net.Listener) error {
 		if p.config.Link.TLS.Certificate == nil {
 			return errors.New("serving links:// needs link.tls.cert_file and link.tls.key_file")
 		}
-		listener = conf.ServeTLS(listener, p.linkCertificate.Load)
+		listener = conf.ServeTLS(listener, func() *tls.Certificate { return p.link.Load().TLS.Certificate })
 	} else if host, _, _ := net.SplitHostPort(listener.Addr().String()); !conf.IsLoopback(host) {
 		return errors.New("link:// is not encrypted, so it is for loopback only; use links:// and set link.tls")
 	}
@@ -150,7 +151,7 @@ func (p *process) serveCell(c *cell, listener net.Listener) error {
 		admin.StandingsOp.Endpoint(func(cluster.None) ([]channels.Standing, error) { return p.pool.Standings(), nil }),
 	})...)
 	p.serve("cell", &link.Server{
-		Cell: c.config.Name, Secret: string(p.config.Link.Secret), Commands: handler.Command, Log: p.log,
+		Cell: c.config.Name, Secrets: func() link.Secrets { return p.link.Load().Secrets }, Commands: handler.Command, Log: p.log,
 		Requests: func(request *link.Request, reply *link.Reply) {
 			<-c.admitted
 			handler.Public(request, reply)

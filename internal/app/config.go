@@ -111,7 +111,7 @@ func (c *Config) check(root conf.Place) {
 
 // checkSecretsApart refuses a secret that a merchant holds and that also gives some greater power.
 func (c *Config) checkSecretsApart(root conf.Place) {
-	ours := map[conf.Secret]string{c.Link.Secret: "link.secret"}
+	ours := map[conf.Secret]string{c.Link.Secret: "link.secret", c.Link.AlsoAccept: "link.also_accept"}
 	for _, key := range c.Tokens.Keys {
 		ours[key.Secret] = "a token key"
 	}
@@ -185,11 +185,11 @@ func (c *Config) Cell(name string) (*Cell, error) {
 
 // Cluster returns the config's cells, to send commands to. The caller closes it.
 func (c *Config) Cluster() *cluster.Cluster {
-	return cluster.New(c.gatewaySettings().Cells, c.Link.Secret)
+	return cluster.New(c.gatewaySettings().Cells, c.Link.Secrets)
 }
 
 func (c *Config) gatewaySettings() gateway.Settings {
-	s := gateway.Settings{Config: &c.Gateway, Tokens: &c.Tokens, LinkSecret: c.Link.Secret, Routing: &c.Routing, IsShadow: c.Shadow}
+	s := gateway.Settings{Config: &c.Gateway, Tokens: &c.Tokens, Link: c.Link.Secrets, Routing: &c.Routing, IsShadow: c.Shadow}
 	for i := range c.Channels {
 		if channel := &c.Channels[i]; channel.HTTP != nil {
 			s.Channels = append(s.Channels, gateway.Channel{Config: &channel.Config, HTTP: channel.HTTP})

@@ -26,6 +26,7 @@ import (
 	"tollgate/internal/conf"
 	"tollgate/internal/controls"
 	"tollgate/internal/heap"
+	"tollgate/internal/link"
 	"tollgate/internal/redis"
 	"tollgate/payments"
 )
@@ -63,7 +64,8 @@ type process struct {
 	stops    []func(context.Context) error // Run last first.
 	draining atomic.Bool
 
-	adminCertificate, linkCertificate atomic.Pointer[tls.Certificate]
+	adminCertificate atomic.Pointer[tls.Certificate]
+	link             atomic.Pointer[link.Config]
 }
 
 // run loads the config, starts the parts, reloads on demand, and stops everything when ctx ends.
@@ -82,9 +84,9 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 	}
 	p.log = p.config.Log.logger(logs, &p.level)
 	p.pool = channels.NewPool(p.log, time.Now)
-	p.cluster, p.refreshed = cluster.New(nil, ""), func() {}
+	p.cluster, p.refreshed = cluster.New(nil, link.Secrets{}), func() {}
 	defer p.cluster.Close()
-	p.shadowCells = cluster.New(nil, "")
+	p.shadowCells = cluster.New(nil, link.Secrets{})
 	defer p.shadowCells.Close()
 	p.cells.Store(new([]*cell))
 	p.adopt(p.config)

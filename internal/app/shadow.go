@@ -8,6 +8,7 @@ import (
 
 	"tollgate/gateway"
 	"tollgate/internal/conf"
+	"tollgate/internal/link"
 )
 
 // checkShadow refuses, in a shadow deployment, every setting that could lead out of it.
@@ -36,7 +37,7 @@ func (p *process) followShadow() {
 		p.shadowCells.Close()
 		return
 	}
-	if p.shadowCells.Apply(shadow.Cells, shadow.LinkSecret); !p.followsShadow {
+	if p.shadowCells.Apply(shadow.Cells, link.Secrets{Secret: shadow.LinkSecret}); !p.followsShadow {
 		p.followsShadow = true
 		p.background(func(ctx context.Context) { p.shadowCells.Watch(ctx, func() {}) })
 	}

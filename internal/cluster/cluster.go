@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tollgate/internal/conf"
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
 	"tollgate/router"
@@ -38,21 +37,21 @@ type members struct {
 }
 
 // New returns a cluster of these cells. If they are not Tollgate's, it is empty.
-func New(cells []router.CellConfig, secret conf.Secret) *Cluster {
+func New(cells []router.CellConfig, secrets link.Secrets) *Cluster {
 	c := &Cluster{statuses: map[string]Status{}, marks: map[string]Mark{}}
-	c.Apply(cells, secret)
+	c.Apply(cells, secrets)
 	return c
 }
 
 // Apply replaces the cells. Calls under way end on their old connections.
-func (c *Cluster) Apply(cells []router.CellConfig, secret conf.Secret) {
+func (c *Cluster) Apply(cells []router.CellConfig, secrets link.Secrets) {
 	next := &members{clients: map[string][]*link.Client{}}
 	if router.UsesLink(cells) {
 		next.cells = cells
 	}
 	for _, cell := range next.cells {
 		for _, instance := range cell.Instances {
-			next.clients[cell.Name] = append(next.clients[cell.Name], link.NewClient(cell.Peer(instance, secret, connectTimeout), 1))
+			next.clients[cell.Name] = append(next.clients[cell.Name], link.NewClient(cell.Peer(instance, secrets, connectTimeout), 1))
 		}
 	}
 	if old := c.members.Swap(next); old != nil {
@@ -65,7 +64,7 @@ func (c *Cluster) Apply(cells []router.CellConfig, secret conf.Secret) {
 }
 
 // Close ends the connections.
-func (c *Cluster) Close() { c.Apply(nil, "") }
+func (c *Cluster) Close() { c.Apply(nil, link.Secrets{}) }
 
 // Cells returns the cells, in the config's order.
 func (c *Cluster) Cells() []router.CellConfig { return c.members.Load().cells }

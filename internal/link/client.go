@@ -30,7 +30,7 @@ type Peer struct {
 	Cell           string
 	Address        string
 	TLS            *tls.Config // Nil for plain TCP.
-	Secret         string
+	Secrets        Secrets
 	ConnectTimeout time.Duration
 }
 
@@ -168,7 +168,7 @@ func (p *Peer) dial() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := handshake(conn, clientSide, p.Secret, p.Cell, deadline); err != nil {
+	if err := handshake(conn, clientSide, p.Secrets, p.Cell, deadline); err != nil {
 		_ = socket.Close()
 		return nil, err
 	}

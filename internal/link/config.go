@@ -4,14 +4,24 @@ import "tollgate/internal/conf"
 
 // Config is the link section, which gateways and cells share.
 type Config struct {
-	Secret conf.Secret  `yaml:"secret" conf:"restart"`
-	TLS    conf.KeyPair `yaml:"tls" conf:"restart"` // A cell's certificate, for links:// instances.
+	Secrets `yaml:",inline"`
+
+	TLS conf.KeyPair `yaml:"tls" conf:"restart"` // A cell's certificate, for links:// instances.
+}
+
+// Secrets is what one side proves itself with, and a second that it accepts while one is replacing the other.
+type Secrets struct {
+	Secret     conf.Secret `yaml:"secret"`
+	AlsoAccept conf.Secret `yaml:"also_accept"`
 }
 
 // Check validates the section. Only a config with link instances needs it.
 func (c *Config) Check(at conf.Place, needed bool) {
 	if needed || c.Secret != "" {
 		c.Secret.Check(at.At("secret"))
+	}
+	if c.AlsoAccept != "" {
+		c.AlsoAccept.Check(at.At("also_accept"))
 	}
 	c.TLS.Check(at.At("tls"))
 }

@@ -11,6 +11,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"tollgate/internal/conf"
 )
 
 const (
@@ -27,7 +29,7 @@ const (
 
 // handshake proves that both sides hold the secret and mean the same cell, without sending either.
 // Naming the cell catches an address that now belongs to another one.
-func handshake(conn net.Conn, side, secret, cell string, deadline time.Time) error {
+func handshake(conn net.Conn, side string, secrets Secrets, cell string, deadline time.Time) error {
 	if err := conn.SetDeadline(deadline); err != nil {
 		return err
 	}
@@ -45,7 +47,7 @@ func handshake(conn net.Conn, side, secret, cell string, deadline time.Time) err
 		return fmt.Errorf("the peer speaks link version %d, and this program version %d", v, version)
 	}
 
-	proof := func(side string, own, other []byte) []byte {
+	proof := func(secret conf.Secret, side string, own, other []byte) []byte {
 		mac := hmac.New(sha256.New, []byte(secret))
 		mac.Write(slices.Concat([]byte(side), own, other, []byte(cell)))
 		return mac.Sum(nil)
@@ -54,11 +56,14 @@ func handshake(conn net.Conn, side, secret, cell string, deadline time.Time) err
 	if side == clientSide {
 		peer = serverSide
 	}
-	claimed, err := swap(conn, proof(side, ours, theirs))
+	claimed, err := swap(conn, proof(secrets.Secret, side, ours, theirs))
 	if err != nil {
 		return err
 	}
-	if !hmac.Equal(claimed, proof(peer, theirs, ours)) {
+	holds := func(secret conf.Secret) bool {
+		return secret != "" && hmac.Equal(claimed, proof(secret, peer, theirs, ours))
+	}
+	if !holds(secrets.Secret) && !holds(secrets.AlsoAccept) {
 		return fmt.Errorf("the peer has another link.secret, or does not mean the cell %q", cell)
 	}
 	return conn.SetDeadline(time.Time{})

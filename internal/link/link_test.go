@@ -48,9 +48,9 @@ func newRig(t *testing.T) *rig {
 	check(t, err)
 	released := make(chan struct{})
 	r := &rig{held: make(chan struct{}, 16), release: sync.OnceFunc(func() { close(released) })}
-	r.peer = Peer{Cell: "cell-0", Address: listener.Addr().String(), Secret: secret, ConnectTimeout: 10 * time.Second}
+	r.peer = Peer{Cell: "cell-0", Address: listener.Addr().String(), Secrets: Secrets{Secret: secret}, ConnectTimeout: 10 * time.Second}
 	r.client = NewClient(r.peer, 1)
-	r.Server = &Server{Cell: "cell-0", Secret: secret, Log: slog.New(slog.DiscardHandler)}
+	r.Server = &Server{Cell: "cell-0", Secrets: func() Secrets { return Secrets{Secret: secret} }, Log: slog.New(slog.DiscardHandler)}
 	r.Commands = func(_ *Request, reply *Reply) { reply.Status = 202 }
 	r.Requests = func(request *Request, reply *Reply) {
 		r.handled.Add(1)
@@ -126,7 +126,7 @@ func TestPanicIsAnUnknownOutcome(t *testing.T) {
 func TestWrongSecretOrCellSendsNothing(t *testing.T) {
 	r := newRig(t)
 	otherSecret, otherCell := r.peer, r.peer
-	otherSecret.Secret, otherCell.Cell = "x"+secret, "cell-1"
+	otherSecret.Secrets.Secret, otherCell.Cell = "x"+secret, "cell-1"
 	for _, peer := range []Peer{otherSecret, otherCell} {
 		if err := echo(NewClient(peer, 1), "", soon()); !errors.Is(err, ErrNotSent) || strings.Contains(err.Error(), secret) {
 			t.Errorf("got %v, want not sent", err)

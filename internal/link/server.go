@@ -28,7 +28,7 @@ type Handler func(*Request, *Reply)
 // A Server is one instance's end of the link. Set its fields before calling Serve.
 type Server struct {
 	Cell     string
-	Secret   string
+	Secrets  func() Secrets // Asked for each connection.
 	Requests Handler
 	Commands Handler
 	Log      *slog.Logger
@@ -69,7 +69,7 @@ func (s *Server) Serve(listener net.Listener) error {
 }
 
 func (s *Server) serve(conn net.Conn) {
-	err := handshake(conn, serverSide, s.Secret, s.Cell, time.Now().Add(handshakeTimeout))
+	err := handshake(conn, serverSide, s.Secrets(), s.Cell, time.Now().Add(handshakeTimeout))
 	if err == nil {
 		w := newWire(conn)
 		s.mu.Lock()
