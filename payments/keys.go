@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/VictoriaMetrics/metrics"
 	"github.com/go-json-experiment/json"
 
 	"tollgate/payments/store"
@@ -107,7 +106,7 @@ func (c *Core) Rewrap() (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	first, behind := c.settings.Load().Vault.IDs()[0], 0
+	first, behind, rewrapped := c.settings.Load().Vault.IDs()[0], 0, 0
 	for partition := range c.keys {
 		epoch, held := c.store.Epoch(partition), c.keys[partition].Load()
 		id, stored := masters[partition]
@@ -124,8 +123,12 @@ func (c *Core) Rewrap() (more bool, err error) {
 			})
 		}, partition); failure != nil {
 			err, behind = failure, behind+1
+		} else {
+			rewrapped++
 		}
 	}
-	metrics.GetOrCreateGauge(fmt.Sprintf(`tollgate_data_keys_behind{cell=%q,master=%q}`, c.store.Cell(), first), nil).Set(float64(behind))
+	if rewrapped > 0 && behind == 0 {
+		c.log.Info("every data key is under the first master key", "rewrapped", rewrapped)
+	}
 	return false, err
 }

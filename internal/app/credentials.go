@@ -38,12 +38,10 @@ func (c *Config) Credentials() Credentials {
 	return found
 }
 
+// firstKey is blank if the config has no key of its own kind.
 func (c *Config) firstKey() gateway.KeyConfig {
-	if len(c.Merchants) == 0 || len(c.Merchants[0].Keys) == 0 {
-		return gateway.KeyConfig{}
-	}
-	keys := c.Merchants[0].Keys
-	return keys[max(0, slices.IndexFunc(keys, func(key gateway.KeyConfig) bool { return key.Server }))]
+	key, _ := c.LoadKey(c.Shadow)
+	return key
 }
 
 func urlOf(listen string, secure bool) string {

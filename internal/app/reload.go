@@ -87,6 +87,7 @@ func (p *process) apply(next *Config) error {
 	}
 	for _, path := range next.source.ChangedFiles(p.config.source) {
 		p.log.Info("file changed", "file", path)
+		changes = append(changes, conf.Change{Setting: "the content of " + path})
 	}
 	if len(changes) > 0 || next.source.Digest() != p.config.source.Digest() {
 		p.noteVersion(next, changes)
@@ -101,12 +102,12 @@ func (p *process) apply(next *Config) error {
 // adopt takes the settings that belong to the process itself.
 func (p *process) adopt(config *Config) {
 	p.config = config
-	p.cluster.Apply(config.gatewaySettings().Cells, config.Link.Secret)
+	p.cluster.Apply(config.gatewaySettings().Cells, config.Link.Secrets)
 	p.pool.Apply(config.members(), &config.Routing)
 	p.followShadow()
 	p.level.Set(config.Log.Level)
 	p.adminCertificate.Store(config.Admin.TLS.Certificate)
-	p.linkCertificate.Store(config.Link.TLS.Certificate)
+	p.link.Store(&config.Link)
 }
 
 // uses reports whether a setting is one of this process's parts'. All roles can share a file,

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"tollgate/channels/sim"
 	"tollgate/internal/conf"
@@ -108,10 +109,14 @@ func (u *up) start(ctx context.Context, options UpOptions) error {
 	if err := u.serveArrivals(); err != nil {
 		return err
 	}
-	if last.Gateway == "" {
-		if err := u.cluster.Init(); err != nil {
+	for try := 1; last.Gateway == ""; try++ {
+		const tries = 10 // On a crowded machine, a cell that has just started can be slow to answer.
+		if err := u.cluster.Init(); err == nil {
+			break
+		} else if try == tries {
 			return err
 		}
+		time.Sleep(200 * time.Millisecond)
 	}
 	u.serveGateway(public, private)
 	return u.saveAddresses()
