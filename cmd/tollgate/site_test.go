@@ -42,6 +42,7 @@ admin:
     - {name: vera, role: viewer, token: viewer-$stem}
     - {name: otto, role: operator, token: operator-$stem}
     - {name: fiona, role: finance, token: finance-$stem}
+    - {name: rita, role: viewer, may_reveal: true, token: revealer-$stem}
     - {name: ada, role: admin, token: admin-$stem}
 tokens:
   keys:

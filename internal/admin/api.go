@@ -3,8 +3,10 @@ package admin
 import (
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -49,26 +51,43 @@ var Calls = append([]Call{
 	{http.MethodPost, "/reveal/{id}", Reveal},
 }, reconcileCalls...)
 
+// An answer carries out a call in this process, and returns the body of the reply.
+type answer func(*Server, *http.Request, Operator) (any, error)
+
+var ownCalls = map[Call]answer{
+	{http.MethodGet, "/cells", RoleViewer}:                      (*Server).listCells,
+	{http.MethodGet, "/channels", RoleViewer}:                   (*Server).listChannels,
+	{http.MethodPost, "/channels/{name}/drain", RoleOperator}:   (*Server).drain,
+	{http.MethodPost, "/channels/{name}/undrain", RoleOperator}: (*Server).undrain,
+}
+
+// Routes lists the whole operator API.
+func Routes() []Call {
+	return slices.Concat(Calls, slices.Collect(maps.Keys(ownCalls)), slices.Collect(maps.Keys(edgeCalls)))
+}
+
 func (s *Server) addAPI(mux *http.ServeMux) {
-	for _, call := range Calls {
-		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, s.passToCell))
-	}
-	for call, answer := range map[Call]func(*http.Request, Operator) (any, error){
-		{http.MethodGet, "/cells", RoleViewer}:                      s.listCells,
-		{http.MethodGet, "/channels", RoleViewer}:                   s.listChannels,
-		{http.MethodPost, "/channels/{name}/drain", RoleOperator}:   s.drain,
-		{http.MethodPost, "/channels/{name}/undrain", RoleOperator}: s.undrain,
-	} {
-		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, inJSON(answer)))
+	for _, call := range Routes() {
+		handler := s.passToCell
+		if own := ownCalls[call]; own != nil {
+			handler = s.inJSON(own)
+		} else if edge := edgeCalls[call]; edge != nil && s.process.Gateway != nil {
+			handler = s.inJSON(edge)
+		} else if edge != nil {
+			handler = func(http.ResponseWriter, *http.Request, Operator) error {
+				return problem.NotFound.New("this process is a cell; ask a gateway's admin listener")
+			}
+		}
+		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, handler))
 	}
 	mux.Handle(Prefix+"/", s.guard(RoleViewer, func(http.ResponseWriter, *http.Request, Operator) error {
 		return problem.NotFound.New("there is no such call; docs/operations.md lists them")
 	}))
 }
 
-func inJSON(answer func(*http.Request, Operator) (any, error)) func(http.ResponseWriter, *http.Request, Operator) error {
+func (s *Server) inJSON(answer answer) func(http.ResponseWriter, *http.Request, Operator) error {
 	return func(w http.ResponseWriter, r *http.Request, operator Operator) error {
-		result, err := answer(r, operator)
+		result, err := answer(s, r, operator)
 		if err != nil {
 			return err
 		}

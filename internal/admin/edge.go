@@ -7,29 +7,19 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/controls"
-	"tollgate/internal/problem"
 	"tollgate/limiter"
 	"tollgate/router"
 )
 
-// addEdge adds the calls that only a gateway can answer.
-func (s *Server) addEdge(mux *http.ServeMux) {
-	for call, answer := range map[Call]func(*http.Request, Operator) (any, error){
-		{http.MethodGet, "/load", RoleViewer}:                        s.showLoad,
-		{http.MethodPost, "/non-core/off", RoleOperator}:             s.turnNonCoreOff,
-		{http.MethodPost, "/non-core/on", RoleOperator}:              s.turnNonCoreOn,
-		{http.MethodGet, "/rollouts", RoleViewer}:                    s.listRollouts,
-		{http.MethodPost, "/rollouts/{cell}/start", RoleOperator}:    s.startRollout,
-		{http.MethodPost, "/rollouts/{cell}/advance", RoleOperator}:  s.advanceRollout,
-		{http.MethodPost, "/rollouts/{cell}/rollback", RoleOperator}: s.rollBack,
-	} {
-		if s.process.Gateway == nil {
-			answer = func(*http.Request, Operator) (any, error) {
-				return nil, problem.NotFound.New("this process is a cell; ask a gateway's admin listener")
-			}
-		}
-		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, inJSON(answer)))
-	}
+// edgeCalls are those that only a gateway can answer.
+var edgeCalls = map[Call]answer{
+	{http.MethodGet, "/load", RoleViewer}:                        (*Server).showLoad,
+	{http.MethodPost, "/non-core/off", RoleOperator}:             (*Server).turnNonCoreOff,
+	{http.MethodPost, "/non-core/on", RoleOperator}:              (*Server).turnNonCoreOn,
+	{http.MethodGet, "/rollouts", RoleViewer}:                    (*Server).listRollouts,
+	{http.MethodPost, "/rollouts/{cell}/start", RoleOperator}:    (*Server).startRollout,
+	{http.MethodPost, "/rollouts/{cell}/advance", RoleOperator}:  (*Server).advanceRollout,
+	{http.MethodPost, "/rollouts/{cell}/rollback", RoleOperator}: (*Server).rollBack,
 }
 
 const nonCoreKey = "non-core-off"

@@ -62,7 +62,6 @@ func New(config *Config, channels []string, process Process, log *slog.Logger) *
 	}}
 	s.Apply(config, channels)
 	s.addAPI(mux)
-	s.addEdge(mux)
 	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.draining.Load() {
 			w.Header().Set("Connection", "close")
