@@ -46,7 +46,7 @@ func (g *Gateway) forwardToChannel(x *exchange) *problem.Problem {
 		if channel == nil || !slices.Contains(need.Among, pin) || len(channel.Merchants) > 0 && !slices.Contains(channel.Merchants, need.Merchant) {
 			return errNoSuchChannel
 		}
-		if need.Among = []string{pin}; header.Peek(headerAmount) == nil {
+		if need.Among = []string{pin}; need.Method == "" && need.Currency == "" && header.Peek(headerAmount) == nil {
 			return g.followUp(x, channel)
 		}
 	}

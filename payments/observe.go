@@ -138,7 +138,7 @@ func (w *work) followUp(p *lifecycle.Payment, n int, change lifecycle.Change) er
 		if n < lifecycle.MaxAttempts && !p.WantsClose(w.now) && w.tryChannel(p) == nil {
 			return nil
 		}
-		change = p.GiveUp(w.now)
+		change = p.GiveUp(change, w.now)
 	}
 	if err := w.announce(p, change); err != nil || !change.Surplus {
 		return err

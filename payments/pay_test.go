@@ -201,3 +201,17 @@ func TestRetentionPrunesOnlyWorkingRecords(t *testing.T) {
 		equal(t, "the key still replays", replayed, true)
 	})
 }
+
+func TestCardNumbersAreRefusedUnsent(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		for token, refused := range map[string]bool{
+			"4242424242424242": true, "4242 4242 4242 4242": true, "3782-822463-10005": true, "2223003122003222": true,
+			"4242424242424243": false, "tok_4242424242424242": false,
+		} {
+			request, before := order(100, "card"), len(c.bank.said)
+			request.PaymentToken = token
+			err := errorOf(c.Pay(as("ann"), lifecycle.ForOrder, request))
+			equal(t, token+": refused, and unsent", [2]bool{err != nil, len(c.bank.said) == before}, [2]bool{refused, refused})
+		}
+	})
+}

@@ -3,6 +3,7 @@ package payments
 import (
 	"cmp"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -73,6 +74,7 @@ func (r *PayRequest) check() error {
 		CheckOrderNo(r.OrderNo), CheckMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxExpiry),
 		require(conf.IsName(r.Method), "method must name a way to pay, like card or balance"),
 		checkText("description", r.Description, 1000), checkText("payment_token", r.PaymentToken, 2048),
+		require(!isCardNumber(r.PaymentToken), "payment_token looks like a card number; send the channel's token for the card"),
 		checkText("return_url", r.ReturnURL, 2048), checkReturnURL(r.ReturnURL),
 		checkText("payer.name", r.Payer.Name, 200), checkText("payer.email", r.Payer.Email, 254), checkText("payer.phone", r.Payer.Phone, 32),
 		require(len(r.Metadata) <= maxMetadata, "metadata may have up to %d keys", maxMetadata),
@@ -125,6 +127,24 @@ func checkText(field, text string, longest int) error {
 		return problem.InvalidRequest.New("%s may have up to %d characters, and no NUL", field, longest)
 	}
 	return nil
+}
+
+var cardDigits = regexp.MustCompile(`^(2[2-7]\d{14}|[3-6]\d{12,18})$`)
+
+// isCardNumber looks for an issuer's prefix and Luhn's check digit.
+func isCardNumber(token string) bool {
+	if token == "" || token[0] < '2' || token[0] > '6' {
+		return false
+	}
+	digits, sum := strings.NewReplacer(" ", "", "-", "").Replace(token), 0
+	if !cardDigits.MatchString(digits) {
+		return false
+	}
+	for i, digit := range digits {
+		n := int(digit-'0') << ((len(digits) - i + 1) % 2)
+		sum += n/10 + n%10
+	}
+	return sum%10 == 0
 }
 
 func checkReturnURL(text string) error {

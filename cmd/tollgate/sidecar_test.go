@@ -118,6 +118,7 @@ func TestSidecarNeverChargesAtTwoChannels(t *testing.T) {
 
 	s.send("", "", "400 idempotency_key_required", "", usd...)
 	s.send("bare", "", "400 invalid_request", "")
+	s.send("no amount", "", "400 invalid_request", "", "X-Channel: beta", "X-Payment-Method: card", "X-Payment-Currency: USD")
 	s.send("nowhere", "", "400 invalid_request", "", "X-Channel: gamma")
 	s.send("yen", "", "422 no_channel", "", charging(5, "JPY")...)
 }

@@ -75,6 +75,7 @@ func TestMistakesNameLineAndMendButNoSecret(t *testing.T) {
 		{"secret with a reference in it", "note: a${" + secret + "}", "c.yaml:1: write ${NAME} or"},
 		{"unclosed quote", "note: a\nkeys: \"" + secret, "c.yaml:2: not valid YAML"},
 		{"fraction for a whole number", "port: 1.5", "c.yaml:1: write a whole number"},
+		{"leading zero", "port: 0500", "c.yaml:1: write a whole number here, with no leading zero"},
 		{"duration with no unit", "timeout: 5", "c.yaml:1: write a duration with its unit"},
 		{"out of range", "\nport: 70000", "c.yaml:2: port: 70000 is out of range; use 1 to 65535"},
 		{"empty item", "keys:\n-\n", "c.yaml:2: this list item is empty"},

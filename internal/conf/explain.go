@@ -79,7 +79,7 @@ func explain(message string, config reflect.Type) string {
 	case want == "bool":
 		return "write true or false here"
 	case strings.Contains(want, "int"):
-		return "write a whole number here"
+		return "write a whole number here, with no leading zero"
 	case strings.HasPrefix(want, "float"):
 		return "write a number here"
 	case strings.HasPrefix(want, "map[") || settingsOf(config, want) != nil:

@@ -54,6 +54,7 @@ func Load(path string, config any, check func(Place)) (*Source, error) {
 
 var (
 	reference    = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+	leadingZero  = regexp.MustCompile(`^[-+]?0[\d_]+$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 )
 
@@ -69,6 +70,9 @@ func (s *Source) expand(node *yaml.Node) {
 		}
 		if node.Kind != yaml.MappingNode || i%2 == 1 {
 			s.expand(child)
+		}
+		if leadingZero.MatchString(child.Value) { // YAML would read 0500 as 320.
+			child.Tag, child.Style = "!!str", yaml.DoubleQuotedStyle
 		}
 	}
 	if node.Kind != yaml.ScalarNode || !reference.MatchString(node.Value) {

@@ -41,6 +41,7 @@ type Change struct {
 	Mismatch string // Why the word does not fit our records. It has been ignored.
 	Paid     bool   // The channel has moved the money.
 	Failover bool   // Nothing can have been charged: the caller must Try another channel, or GiveUp.
+	Unfit    string // With Failover: what was wrong with the payment itself, if that was the cause.
 	Surplus  bool   // Money is now owed: the caller must start its refund.
 }
 
@@ -110,6 +111,9 @@ func (p *Payment) apply(n int, word Word, now clock.Time) Change {
 	onlySend := p.Polls == 0 // A poll may send again.
 	if latest && p.Status == Processing && p.Attempts[n-1].Outcome == channels.Unknown && onlySend && word.sentNothing() {
 		p.note(n, word)
+		if word.Unfit {
+			return Change{Failover: true, Unfit: word.Reason}
+		}
 		return Change{Failover: true}
 	}
 	if word.Outcome == channels.NotFound && word.Source != FromCallback && now >= p.ExpiresAt.Add(expiryGrace) {
@@ -166,8 +170,8 @@ func (p *Payment) whyClosed(now clock.Time) string {
 }
 
 // GiveUp ends a payment that no channel would take, after a Change with Failover.
-func (p *Payment) GiveUp(now clock.Time) Change {
-	p.become(Failed, "channel_unavailable", now)
+func (p *Payment) GiveUp(last Change, now clock.Time) Change {
+	p.become(Failed, cmp.Or(last.Unfit, "channel_unavailable"), now)
 	return Change{Event: "payment.failed", Was: Processing}
 }
 
