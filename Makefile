@@ -19,12 +19,9 @@ lint: $(GOLANGCI_LINT) ## Check format, types, style and the import rules.
 	$(GOLANGCI_LINT) run --allow-parallel-runners
 
 bench: build ## Measure Tollgate beside its peers; docs/performance.md says what that needs.
-	bin/tollgate bench edge $(BENCHFLAGS)
-	bin/tollgate bench hang $(BENCHFLAGS)
-	bin/tollgate bench security $(BENCHFLAGS)
-	bin/tollgate bench ledger $(BENCHFLAGS)
-	bin/tollgate bench routing $(BENCHFLAGS)
-	bin/tollgate bench reconcile $(BENCHFLAGS)
+	@status=0; for name in edge ledger routing hang cells fleet reconcile security; do \
+		bin/tollgate bench $$name $(BENCHFLAGS) || status=1; \
+	done; exit $$status
 
 clean:
 	rm -rf bin
