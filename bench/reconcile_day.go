@@ -193,7 +193,9 @@ func (p *playedDay) killMidRun(path string) (made int, err error) {
 		<-p.up.exited
 		return errors.Join(err, db.QueryRow("SELECT count(*) FROM cases WHERE state = 'open'").Scan(&made))
 	})
-	<-uploaded
+	if <-uploaded == nil && err == nil {
+		err = errors.New("the run ended before it could be killed")
+	}
 	return made, err
 }
 

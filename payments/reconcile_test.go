@@ -353,7 +353,7 @@ func TestAStatementFindsEachKindOfDifference(t *testing.T) {
 		equal(t, "a damaged file", strings.Contains(broken.Error, "line 3") && broken.Imported.Revision == 1, true)
 		equal(t, "cases after it", all(), before)
 
-		corrected := append(rows[:3:3], rowOf(missed), row("payment", of("rounded"), 1000, 11))
+		corrected := []string{rows[0], rows[1], rows[2], rowOf(missed), row("payment", of("rounded"), 1000, 11)}
 		for _, name := range strings.Fields("ours_only amount duplicate fee details") {
 			corrected = append(corrected, rowOf(paid[name]))
 		}

@@ -125,10 +125,10 @@ func (c *Case) difference() Finding {
 	if c.oursSucceeded() {
 		gap -= inflow(c.Ours)
 	}
-	switch {
-	case booked == 0:
+	switch booked {
+	case 0:
 		return found
-	case booked == gap:
+	case gap:
 		return Finding{}
 	default:
 		return Found(match.Amount, "the statements differ from our record by %s, but it was adjusted by %s", major(gap, c.Currency()), major(booked, c.Currency()))
