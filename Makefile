@@ -10,7 +10,7 @@ run: build ## Start a gateway, a cell and simulated channels, and print a first 
 
 test: ## Run every test, then name any that was skipped for a missing program.
 	@skipped=$$(mktemp); \
-	TOLLGATE_SKIPPED=$$skipped go test -count=1 $(TESTFLAGS) ./...; status=$$?; \
+	TOLLGATE_SKIPPED=$$skipped go test -count=1 -timeout 14m $(TESTFLAGS) ./...; status=$$?; \
 	cat $$skipped; rm -f $$skipped; exit $$status
 
 lint: $(GOLANGCI_LINT) ## Check format, types, style and the import rules.

@@ -87,6 +87,9 @@ func (c *Core) masters() (map[int]string, error) {
 	return masters, err
 }
 
+// MasterKeys returns the ids of the master keys in force. The first is the one to wrap with.
+func (c *Core) MasterKeys() []string { return c.settings.Load().Vault.IDs() }
+
 // CheckMasterKeys refuses a config with which some of the books could not be read.
 func (c *Core) CheckMasterKeys(config *vault.Config) error {
 	masters, err := c.masters()
@@ -106,7 +109,7 @@ func (c *Core) Rewrap() (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	first, behind, rewrapped := c.settings.Load().Vault.IDs()[0], 0, 0
+	first, behind, rewrapped := c.MasterKeys()[0], 0, 0
 	for partition := range c.keys {
 		epoch, held := c.store.Epoch(partition), c.keys[partition].Load()
 		id, stored := masters[partition]

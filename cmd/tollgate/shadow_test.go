@@ -36,10 +36,10 @@ cells: [{name: shadow-0, instances: ["link://%s"], database: 0.db}, {name: shado
 
 func withSecrets(text string) string { return strings.ReplaceAll(text, "$", stem) }
 
-// upShadow starts a shadow deployment of two cells, with some edits to its config.
-func upShadow(t *testing.T, edits ...string) (dir string, at app.Addresses) {
+// upShadow starts a shadow deployment of two cells.
+func upShadow(t *testing.T) (dir string, at app.Addresses) {
 	dir, cells := t.TempDir(), must(throwaway.Addresses(2))
-	write(t, filepath.Join(dir, "tollgate.yaml"), withSecrets(strings.NewReplacer(edits...).Replace(fmt.Sprintf(shadowConfig, cells[0], cells[1]))))
+	write(t, filepath.Join(dir, "tollgate.yaml"), withSecrets(fmt.Sprintf(shadowConfig, cells[0], cells[1])))
 	start(t, dir, "--user alice", "up", "--dir", ".")
 	return dir, parse[app.Addresses](t, must(os.ReadFile(filepath.Join(dir, "addresses.json"))))
 }

@@ -97,10 +97,10 @@ func (p *process) openCell(ctx context.Context, config *Cell) (*cell, error) {
 	p.stops = append(p.stops, func(context.Context) error { return books.Close() })
 	c := &cell{
 		config: config, store: books, core: payments.New(books, p.cluster, p.config.coreSettings(p.pool), log, time.Now),
-		notifier: notify.New(books, log, time.Now), mover: move.New(books, p.cluster, log, time.Now), admitted: make(chan struct{}),
+		notifier: notify.New(books, log, time.Now), admitted: make(chan struct{}),
 		signer: audit.NewSigner(books, &p.config.Audit, log, time.Now),
 	}
-	c.reconciler = reconcile.New(c.core, books, log, time.Now)
+	c.reconciler, c.mover = reconcile.New(c.core, books, log, time.Now), move.New(books, p.cluster, c.core.MasterKeys, log, time.Now)
 	if err := c.core.CheckMasterKeys(&p.config.Encryption); err != nil {
 		return nil, err
 	}
@@ -179,8 +179,10 @@ func (p *process) admit(cells ...*cell) {
 
 // accepts refuses a config in which this cell is gone, or has other books.
 func (c *cell) accepts(next *Config) error {
-	if config, err := next.Cell(c.config.Name); err != nil || config.Database != c.config.Database || config.AdminListen != c.config.AdminListen {
-		return fmt.Errorf("the name, database and admin_listen of %s cannot change while it runs", c.config.Name)
+	if config, err := next.Cell(c.config.Name); err != nil {
+		return fmt.Errorf("%s runs in this process, and is no longer listed; restart to remove it, or put it back", c.config.Name)
+	} else if config.Database != c.config.Database || config.AdminListen != c.config.AdminListen {
+		return fmt.Errorf("the database and admin_listen of %s cannot change while it runs", c.config.Name)
 	}
 	if slices.Equal(next.Encryption.MasterKeys, c.masterKeys) {
 		return nil

@@ -47,7 +47,8 @@ func TestARebalanceWaitsOutTheCopyOfAnEarlierRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	var rounds atomic.Int64
-	server := &link.Server{Cell: "east", Secret: "secret", Log: slog.New(slog.DiscardHandler), Commands: func(_ *link.Request, reply *link.Reply) {
+	secrets := link.Secrets{Secret: "secret"}
+	server := &link.Server{Cell: "east", Secrets: func() link.Secrets { return secrets }, Log: slog.New(slog.DiscardHandler), Commands: func(_ *link.Request, reply *link.Reply) {
 		status := Status{Cell: "east"}
 		for number := range router.Home + 1 {
 			status.Partitions = append(status.Partitions, &Partition{Number: number, Owner: "east", Epoch: 1})
@@ -61,7 +62,7 @@ func TestARebalanceWaitsOutTheCopyOfAnEarlierRun(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	defer listener.Close()
 	host, port, _ := net.SplitHostPort(listener.Addr().String())
-	cells := New([]router.CellConfig{{Name: "east", Weight: 1, Instances: []router.Endpoint{{Scheme: "link", Host: host, Port: port}}}}, "secret")
+	cells := New([]router.CellConfig{{Name: "east", Weight: 1, Instances: []router.Endpoint{{Scheme: "link", Host: host, Port: port}}}}, secrets)
 	defer cells.Close()
 	if err := cells.Rebalance(t.Context(), nil, func(Progress) {}); err != nil {
 		t.Error(err)

@@ -36,6 +36,8 @@ type Mover struct {
 	log   *slog.Logger
 	clock func() time.Time
 
+	masters func() []string // The ids of the master keys in force.
+
 	running context.Context // Ends when the instance stops.
 	stop    context.CancelFunc
 
@@ -45,8 +47,8 @@ type Mover struct {
 }
 
 // New returns a mover. Its background work begins with Run.
-func New(books *store.Store, cells *cluster.Cluster, log *slog.Logger, now func() time.Time) *Mover {
-	m := &Mover{books: books, cells: cells, log: log, clock: now}
+func New(books *store.Store, cells *cluster.Cluster, masters func() []string, log *slog.Logger, now func() time.Time) *Mover {
+	m := &Mover{books: books, cells: cells, masters: masters, log: log, clock: now}
 	m.running, m.stop = context.WithCancel(context.Background())
 	return m
 }

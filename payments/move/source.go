@@ -1,6 +1,7 @@
 package move
 
 import (
+	"slices"
 	"time"
 
 	"tollgate/internal/cluster"
@@ -25,11 +26,16 @@ type beginning struct {
 	Ticket ticket `json:"ticket"`
 	To     string `json:"to"`
 	Layout string `json:"layout"`
+
+	Masters []string `json:"masters"` // The ids of the target's master keys.
 }
 
 func (m *Mover) begin(b beginning) (cluster.None, error) {
 	if b.Layout != store.Layout() {
 		return cluster.None{}, problem.InvalidState.New("the two cells run versions of Tollgate whose tables differ; upgrade both first")
+	}
+	if slices.ContainsFunc(m.masters(), func(id string) bool { return !slices.Contains(b.Masters, id) }) { // It could not read what it was sent.
+		return cluster.None{}, problem.InvalidState.New("%s lacks a master key that %s has; give both the same encryption.master_keys first", b.To, m.books.Cell())
 	}
 	if !m.cells.Has(b.To) { // It could hand nothing on to the new owner.
 		return cluster.None{}, problem.InvalidState.New("the config of %s does not list %s; give every gateway and cell the new config first", m.books.Cell(), b.To)

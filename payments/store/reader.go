@@ -56,6 +56,7 @@ func openReadOnly(address string) (*sql.DB, error) {
 	}
 	// Statistics lag behind tables that fill and empty quickly, and each query here has an index made for it.
 	config.RuntimeParams["enable_seqscan"], config.RuntimeParams["enable_bitmapscan"], config.RuntimeParams["jit"] = "off", "off", "off"
+	config.RuntimeParams["synchronize_seqscans"] = "off" // A scan that joined another midway would read chains out of order, which is slow.
 	config.RuntimeParams["application_name"] = "tollgate reader"
 	return stdlib.OpenDB(*config), nil
 }

@@ -52,7 +52,11 @@ func (t *Transit) add(transferID, merchant, receiver string, entry ledger.Entry)
 func (t *Transit) Faults() (faults []string) {
 	for _, currency := range slices.Sorted(maps.Keys(t.net)) {
 		if net := t.net[currency]; net != 0 {
-			faults = append(faults, fmt.Sprintf("transit does not net to zero: of the transfers that have ended, %d more minor units of %s were sent than received", net, currency))
+			more := "sent than received"
+			if net < 0 {
+				net, more = -net, "received than sent"
+			}
+			faults = append(faults, fmt.Sprintf("transit does not net to zero: of the transfers that have ended, %d more minor units of %s were %s", net, currency, more))
 		}
 	}
 	if faults == nil && t.halves != 0 {
