@@ -22,8 +22,7 @@ var (
 // joinFleet shares the nonces and the channels' rates, if there is a Redis.
 func (g *Gateway) joinFleet(settings Settings) {
 	if conn := settings.Redis.Conn; conn != nil {
-		restarted := g.nonces.Live(g.now().Add(-settings.ReplayWindow)) > 0
-		g.fleetNonces = replay.InRedis(conn, restarted, g.now)
+		g.fleetNonces = replay.InRedis(conn, g.now)
 		g.Channels.Share(settings.Redis)
 	}
 }
@@ -56,13 +55,18 @@ func (g *Gateway) openBook(settings Settings) (*charges.Book, error) {
 func (g *Gateway) claimInFleet(x *exchange) *problem.Problem {
 	harmless := x.deduplicated()
 	if x.route.Channels != nil { // Whatever the cells are, this goes to none of them.
-		harmless = x.route.Idempotent && len(x.call.Request.IdempotencyKey) > 0
+		// X-Channel is not signed, so a replay could name a channel that has not seen its key. Only the book prevents that,
+		// and only for a charge.
+		isCharge := x.ctx.Request.Header.Peek(headerAmount) != nil
+		harmless = x.route.Idempotent && (isCharge || x.ctx.IsGet() || x.ctx.IsHead())
 	}
 	switch err := g.fleetNonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began, x.config.ReplayWindow, !harmless); {
 	case err == nil:
 		return nil
 	case errors.Is(err, replay.ErrReplayed):
 		return errReplayed
+	case errors.Is(err, replay.ErrFull):
+		return errNoncesFull
 	case errors.Is(err, replay.ErrForgotten):
 		return x.forgottenUpTo(g.fleetNonces.Floor())
 	default:

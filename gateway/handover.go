@@ -41,5 +41,8 @@ func (g *Gateway) Unshare() (err error) {
 	return err
 }
 
-// Connections returns how many clients are connected, idle or not.
-func (g *Gateway) Connections() int { return int(g.server.GetCurrentConcurrency()) }
+// Needed reports whether a gateway that has been replaced should stay: for a client that is connected, idle or not,
+// or for a nonce that only it could give back to Redis.
+func (g *Gateway) Needed() bool {
+	return g.server.GetCurrentConcurrency() > 0 || g.fleetNonces != nil && g.fleetNonces.Needed()
+}

@@ -24,6 +24,7 @@ gateway:
     - {path: /open/, auth: none}
     - {path: /limited/, limits: {per_user: 1/h burst 4 shared}}
     - {path: /charges/, channels: [alpha, beta]}
+    - {path: /keyed-charges/, channels: [alpha, beta], idempotent: true}
     - {path: /paced/, channels: [slow]}
 admin:
   listen: $admin
@@ -139,6 +140,22 @@ func TestGatewaysOutliveRedis(t *testing.T) {
 			t.Errorf("%s never expires", key)
 		}
 	}
+}
+
+func TestAChargeIsNotReplayedAsAFollowUpAtAnotherChannel(t *testing.T) {
+	t.Parallel()
+	r := testkit.OneRedis(t)
+	a, b := startPeers(t, r)
+	charge := a.request("ann", "/keyed-charges/", "key")
+	equal(t, "a charge", a.send(charge), "200 alpha")
+	r.Servers[0].Kill()
+	equal(t, "its retry", a.post("/keyed-charges/", "key"), "200 alpha")
+	charge.Header.Del("X-Payment-Amount")
+	charge.Header.Set("X-Channel", "beta")
+	equal(t, "its replay, with the unsigned headers changed", b.send(charge), "503 unavailable")
+	query := signed(t, b.shop.As("ann", ""), "GET /keyed-charges/1", "", "")
+	query.Header.Set("X-Channel", "alpha")
+	equal(t, "a query", summary(fetch(query, plainHTTP)), "200")
 }
 
 const sharingCellConfig = `

@@ -11,9 +11,11 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"tollgate/client"
 	"tollgate/internal/app"
+	"tollgate/internal/sign"
 	"tollgate/internal/statefile"
 	"tollgate/internal/testkit"
 	"tollgate/internal/throwaway"
@@ -154,6 +156,39 @@ func TestUpgradingAPostgresCellUnderLoad(t *testing.T) {
 	load.stop()
 	equal(t, "failures", fmt.Sprint(load.failed), "[]")
 	s.settle(load.acknowledged)
+}
+
+func TestANonceFromAFastClockOutlivesAnUpgradeAndRedis(t *testing.T) {
+	t.Parallel()
+	r, dir, at := testkit.OneRedis(t), t.TempDir(), must(throwaway.Addresses(2))
+	service := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer service.Close()
+	write(t, filepath.Join(dir, "edge.yaml"), withSecrets(fmt.Sprintf(`gateway: {listen: %q, max_nonces: 100000, routes: [{path: /v1/}]}
+admin: {listen: %q}
+merchants: [{id: shop, keys: [{id: shop, secret: shop-$, server: true}]}]
+cells: [{name: cell-0, instances: [%q]}]
+redis: {addresses: [%q], timeout: 10s}
+drain: {delay: 0s}
+`, at[0], at[1], service.URL, r.Addresses[0])))
+	gateway := startLineage(t, dir, "edge.state/gateway.pid", "gateway", "--config", "edge.yaml")
+	request := signed(t, client.New("http://"+at[0], "shop", secret("shop")), "POST /v1/pay", "", "")
+	stamp, nonce := fmt.Sprint(time.Now().Add(55*time.Second).UnixMilli()), request.Header.Get(sign.HeaderNonce)
+	text := sign.Text{Method: []byte("POST"), Target: []byte("/v1/pay"), Timestamp: []byte(stamp), Nonce: []byte(nonce)}
+	request.Header.Set(sign.HeaderTimestamp, stamp)
+	request.Header.Set(sign.HeaderSignature, string(sign.NewKey(secret("shop")).AppendSignature(nil, &text)))
+	request.Close = true
+	equal(t, "a request", summary(fetch(request, plainHTTP)), "200")
+
+	gateway.upgrade(upgraded)
+	time.Sleep(500 * time.Millisecond) // With no client left, nothing else keeps the old process this long.
+	r.Servers[0].Kill()
+	if err := r.Servers[0].Start(); err != nil {
+		t.Fatal(err)
+	}
+	testkit.Eventually(t, "Redis has the nonce again", func() bool {
+		found, _ := r.Servers[0].Ask("exists", "tollgate:nonce:shop:"+nonce)
+		return found == "1"
+	})
 }
 
 func TestAChargeKeepsItsChannelAcrossAnUpgrade(t *testing.T) {

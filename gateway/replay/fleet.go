@@ -16,27 +16,29 @@ const (
 	// clockSlack is how far apart gateways' clocks may be.
 	clockSlack = 5 * time.Second
 	maxBatch   = 1000
-	// maxKept bounds, at about 40 MB, the nonces that wait for Redis to come back. The oldest make way.
+	// maxKept bounds, at about 40 MB, each kind of nonce that is kept for Redis.
 	maxKept = 1 << 18
 )
 
 // A Fleet is the nonces of all gateways, in Redis.
 //
 // Redis can lose them, so the promise rests on a floor here too: a strict claim is refused if it is stamped before
-// the last outage was over. Nonces that the floor does not cover are kept, and told to Redis when it comes back.
+// this Redis was first found empty, or the last outage was over. Nonces that the floor does not cover are kept,
+// and told to Redis when it comes back.
 type Fleet struct {
-	conn      *redis.Conn
-	prefix    string
-	restarted bool
-	now       func() time.Time
+	conn   *redis.Conn
+	prefix string
+	now    func() time.Time
 
 	mu      sync.Mutex
 	filling *batch
-	kept    []claim
+	missed  []claim // Lenient ones that Redis did not hear of. The oldest make way.
+	ahead   []claim // Strict ones whose stamp has yet to come. None makes way, since no receiver would catch its replay.
 }
 
 type claim struct {
 	key     string
+	stamp   time.Time
 	expires time.Time
 	taken   bool // The answer: another had it first.
 }
@@ -48,15 +50,15 @@ type batch struct {
 	done   sync.WaitGroup
 }
 
-// InRedis returns the fleet's nonces. A gateway that has restarted may have outlived an earlier Redis.
-func InRedis(conn *redis.Conn, restarted bool, now func() time.Time) *Fleet {
-	return &Fleet{conn: conn, prefix: conn.Key("nonce:"), restarted: restarted, now: now}
+// InRedis returns the fleet's nonces.
+func InRedis(conn *redis.Conn, now func() time.Time) *Fleet {
+	return &Fleet{conn: conn, prefix: conn.Key("nonce:"), now: now}
 }
 
-// Claim uses up a merchant's nonce. If Redis cannot say that it is new, a strict claim fails, with redis.ErrDown
-// or ErrForgotten. Any other succeeds: it is for a receiver that acts only once on a request that it gets twice.
+// Claim uses up a merchant's nonce. If Redis cannot say that it is new, a strict claim fails, with redis.ErrDown,
+// ErrForgotten or ErrFull. Any other succeeds: it is for a receiver that acts only once on a request that it gets twice.
 func (f *Fleet) Claim(merchant, nonce []byte, timestamp, now time.Time, window time.Duration, strict bool) error {
-	c := claim{key: f.prefix + string(merchant) + ":" + string(nonce), expires: timestamp.Add(window + clockSlack)}
+	c := claim{key: f.prefix + string(merchant) + ":" + string(nonce), stamp: timestamp, expires: timestamp.Add(window + clockSlack)}
 	taken, err := f.ask(c)
 	switch {
 	case taken:
@@ -65,15 +67,18 @@ func (f *Fleet) Claim(merchant, nonce []byte, timestamp, now time.Time, window t
 		return err
 	case strict && min(timestamp.UnixMilli(), now.UnixMilli()) <= f.Floor().UnixMilli():
 		return ErrForgotten
-	case err != nil || strict && timestamp.Sub(now) > redis.Settle:
-		f.keep(c, now)
+	case strict && timestamp.Sub(now) > redis.Settle:
+		return f.keepAhead(c)
+	case err != nil:
+		f.keepMissed(c, now)
 	}
 	return nil
 }
 
 // Floor returns the time after which strict claims must be stamped, and made.
+// Even a gateway that has never run cannot tell a first Redis from one that has replaced another.
 func (f *Fleet) Floor() time.Time {
-	if born := f.conn.Born(); f.restarted && born.After(f.conn.Doubted()) {
+	if born := f.conn.Born(); born.After(f.conn.Doubted()) {
 		return born
 	}
 	return f.conn.Doubted()
@@ -124,30 +129,60 @@ func (f *Fleet) send(claims []claim) error {
 	})
 }
 
-func (f *Fleet) keep(c claim, now time.Time) {
+func (f *Fleet) keepMissed(c claim, now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for len(f.kept) > 0 && (len(f.kept) == maxKept || f.kept[0].expires.Before(now)) {
-		f.kept = f.kept[1:]
+	for len(f.missed) > 0 && (len(f.missed) == maxKept || f.missed[0].expires.Before(now)) {
+		f.missed = f.missed[1:]
 	}
-	f.kept = append(f.kept, c)
+	f.missed = append(f.missed, c)
+}
+
+func (f *Fleet) keepAhead(c claim) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.ahead) == maxKept {
+		return ErrFull
+	}
+	f.ahead = append(f.ahead, c)
+	return nil
+}
+
+// Needed reports whether a strict nonce could be replayed if this process ended and Redis then lost its data.
+func (f *Fleet) Needed() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.ahead) > 0
 }
 
 // Run tells Redis the kept nonces after each outage, until ctx ends.
 func (f *Fleet) Run(ctx context.Context) {
 	var mended uint64
+	var swept time.Time
 	for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-tick {
 		if outages := f.conn.Outages(); outages != mended && f.conn.Up() && f.refill() == nil {
 			mended = outages
 		}
+		if time.Since(swept) > time.Second {
+			swept = time.Now()
+			f.sweep()
+		}
 	}
 }
 
-func (f *Fleet) refill() error {
+// sweep drops the nonces that have expired, and those that the floor after any later outage will cover.
+func (f *Fleet) sweep() {
 	now := f.now()
 	f.mu.Lock()
-	f.kept = slices.DeleteFunc(f.kept, func(c claim) bool { return c.expires.Before(now) })
-	kept := slices.Clone(f.kept)
+	defer f.mu.Unlock()
+	f.missed = slices.DeleteFunc(f.missed, func(c claim) bool { return c.expires.Before(now) })
+	f.ahead = slices.DeleteFunc(f.ahead, func(c claim) bool { return c.stamp.Before(now) })
+}
+
+// refill sends the strict nonces first, since the other gateways wait only for redis.Settle.
+func (f *Fleet) refill() error {
+	f.mu.Lock()
+	kept := slices.Concat(f.ahead, f.missed)
 	f.mu.Unlock()
 	for claims := range slices.Chunk(kept, maxBatch) {
 		if err := f.send(claims); err != nil {

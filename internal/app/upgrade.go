@@ -201,7 +201,7 @@ func (p *process) leave() {
 		p.gateway.Drain()
 		successor, _ := statefile.Read[int](p.pidFile)
 		awaited = func() bool { // With the successor gone, staying would only keep the next gateway out of state_dir.
-			return p.gateway.Connections() > 0 && syscall.Kill(successor, 0) == nil
+			return p.gateway.Needed() && syscall.Kill(successor, 0) == nil
 		}
 	}
 	left, deadline := make(chan struct{}), time.Now().Add(p.config.Gateway.IdleTimeout+p.config.Drain.Timeout)
