@@ -14,6 +14,8 @@ const (
 	strikesToCut = 2
 	// A cut is judged on this many readings.
 	readingsToJudge = 4
+	// Finding the base by a cut idles the service for a few round trips, so what it finds is trusted for this many.
+	trustedTrips = 50
 	// idleRelease is how long a limit outlasts the need for it.
 	idleRelease = 3 * time.Second
 )
@@ -39,6 +41,9 @@ type gauge struct {
 	rate    float64 // Calls a second.
 	base    reading // With no queue.
 	strikes int
+
+	floor     float64 // The base sinks no lower until floorEnds. It is a little under what a cut has found.
+	floorEnds time.Duration
 
 	goal     float64   // The limit that it asks for, or 0 for none.
 	suspect  reading   // The one that began the cut now being made, if any.
@@ -69,7 +74,7 @@ func (g *gauge) add(p Place, now time.Duration, config *AdaptiveConfig) bool {
 	g.opened, g.calls, g.sum = now, 0, reading{}
 
 	maxDelay, was := config.MaxDelay.Seconds(), g.base.latency
-	g.rebase(r)
+	g.rebase(r, now)
 	switch {
 	case g.base.latency-was > maxDelay: // It has become slow, and needs more calls in flight, not fewer.
 		g.release()
@@ -86,7 +91,7 @@ func (g *gauge) add(p Place, now time.Duration, config *AdaptiveConfig) bool {
 }
 
 // rebase moves into the base whatever latency is not due to a queue.
-func (g *gauge) rebase(r reading) {
+func (g *gauge) rebase(r reading, now time.Duration) {
 	// By Little's law, the calls that have joined since the base was read can have added only so much. Twice that allows for noise.
 	queueing := 2 * (r.own - g.base.own) / g.rate
 	if r.latency <= g.base.latency || queueing <= 0 {
@@ -102,7 +107,7 @@ func (g *gauge) rebase(r reading) {
 		return
 	}
 	if slices.Sort(g.since); g.since[1] > 0.9*g.suspect.latency {
-		g.base = r
+		g.base, g.floor, g.floorEnds = r, 0.85*g.since[0], now+seconds(trustedTrips*g.since[0])
 	} else {
 		g.proven = true
 	}
@@ -123,7 +128,9 @@ func (g *gauge) steer(r reading, now time.Duration, maxDelay float64) {
 		g.neededAt = now
 	}
 	// Under overload the base is never seen. Letting it sink until a cut stops helping corrects one read too high.
-	g.base.latency *= 0.99
+	if now >= g.floorEnds || g.base.latency > g.floor {
+		g.base.latency *= 0.99
+	}
 	g.base.own *= 0.99
 }
 

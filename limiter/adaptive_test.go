@@ -166,6 +166,17 @@ func TestOverloadKeepsGoodputAndBoundsLatency(t *testing.T) {
 	}
 }
 
+// Each search for the base idles the service, for longer the slower it is.
+func TestASlowServiceIsSeldomIdledUnderOverload(t *testing.T) {
+	t.Parallel()
+	const capacity, from, until = 200, 20.0, 120.0
+	payments := &flow{Call: Call{Priority: Payment}, rate: 2 * capacity, users: 900, channel: func(_, u float64) float64 { return 0.6 + u/5 }}
+	simulate(t, 1, steady(capacity), from, until, payments)
+	if goodput := float64(payments.served) / (until - from); goodput < 0.95*capacity {
+		t.Errorf("%.0f served a second", goodput)
+	}
+}
+
 func TestWhoIsShed(t *testing.T) {
 	of := func(merchant Key, priority Priority, rate float64, users int) *flow {
 		return &flow{Call: Call{Priority: priority, Merchant: merchant}, rate: rate, users: users}
