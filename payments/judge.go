@@ -183,7 +183,11 @@ func (w *work) review(k *cases.Case, s subject) error {
 			return err
 		}
 	}
-	if k.Review(w.now); !reflect.DeepEqual(k, w.Cases.Get(k.ID)) {
+	was := w.Cases.Get(k.ID)
+	if k.Review(w.now); k.Proposal != nil && !k.SameEvidence(was) {
+		k.Proposal = nil
+	}
+	if !reflect.DeepEqual(k, was) {
 		w.Cases.Put(k)
 	}
 	return nil

@@ -127,6 +127,9 @@ func (c *Core) Resolve(caller *Caller, caseID string, request cases.Resolution) 
 					return err
 				}
 			}
+			if k.Repeats(&r) {
+				return problem.InvalidState.New("this very entry has been posted, and has ended the case")
+			}
 		}
 		// What cannot be done is refused now, and not to whoever approves it.
 		if err := w.Try(func() error { return cmp.Or(w.carryOut(new(*k), &r, caller.Operator), errRehearsal) }); !errors.Is(err, errRehearsal) {
@@ -191,7 +194,7 @@ func (w *work) carryOut(k *cases.Case, r *cases.Resolution, by string) error {
 	}
 	k.Note(by, "resolved: "+r.Reason, w.now)
 	k.Accept(w.now)
-	return nil
+	return w.review(k, s)
 }
 
 // declare hands an operator's word to the ordinary transition.

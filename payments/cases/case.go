@@ -5,6 +5,7 @@
 package cases
 
 import (
+	"reflect"
 	"slices"
 
 	"tollgate/channels/statement"
@@ -158,13 +159,38 @@ func (c *Case) Pending(proposalID string) (*Proposal, error) {
 	return c.Proposal, nil
 }
 
-// Accept ends the case as its evidence now stands. New evidence can open it again.
+// Repeats reports whether a resolution would only post again what has ended the case.
+func (c *Case) Repeats(r *Resolution) bool {
+	if c.State == Open || c.State == Listed {
+		return false
+	}
+	for _, a := range slices.Backward(c.Adjustments) {
+		if a.Approver != "" {
+			return a == Adjustment{r.Merchant, r.Amount, r.Fee, r.Currency, a.Approver}
+		}
+	}
+	return false
+}
+
+// SameEvidence reports whether two states of a case agree in all that a proposal may rest on.
+func (c *Case) SameEvidence(other *Case) bool {
+	sameRow := func(a, b statement.Row) bool {
+		a.Line, b.Line = 0, 0 // A corrected statement may have moved it.
+		return a == b
+	}
+	return reflect.DeepEqual(c.Ours, other.Ours) && slices.EqualFunc(c.rows(), other.rows(), sameRow)
+}
+
+// Accept ends the case as the operator saw it. Any other difference, left by the resolution or found later, opens it again.
 func (c *Case) Accept(now clock.Time) {
 	if c.Doubt != nil {
 		accepted := *c.Doubt
 		accepted.Accepted, c.Doubt = true, &accepted
 	}
-	c.State, c.EndedAt, c.Proposal, c.Accepted = Resolved, now, nil, c.difference()
+	if c.difference() == c.Finding {
+		c.Accepted = c.Finding
+	}
+	c.State, c.EndedAt, c.Proposal = Resolved, now, nil
 }
 
 // Currency returns the one that the case is in, if it has any.
@@ -176,6 +202,8 @@ func (c *Case) Currency() string {
 		return c.Statements.Lines[0].Currency
 	case c.Doubt != nil:
 		return c.Doubt.Currency
+	case len(c.Adjustments) > 0:
+		return c.Adjustments[0].Currency
 	default:
 		return ""
 	}

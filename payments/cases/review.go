@@ -73,9 +73,12 @@ func (c *Case) rows() (rows []statement.Row) {
 
 func (c *Case) oursSucceeded() bool { return c.Ours != nil && c.Ours.Status == statement.Succeeded }
 
-// adjusted sums the adjustments.
+// adjusted sums the adjustments in the case's currency.
 func (c *Case) adjusted() (amount, fee, automaticFee int64) {
 	for _, a := range c.Adjustments {
+		if a.Currency != c.Currency() {
+			continue
+		}
 		if amount, fee = amount+a.Amount, fee+a.Fee; a.Approver == "" {
 			automaticFee += a.Fee
 		}
@@ -85,11 +88,12 @@ func (c *Case) adjusted() (amount, fee, automaticFee int64) {
 
 // FeeDue returns the fee to post with no operator. What earlier statements had posted is taken off it.
 func (c *Case) FeeDue() int64 {
-	_, fee, automatic := c.adjusted()
+	booked, fee, automatic := c.adjusted()
 	if rows := c.rows(); len(rows) == 1 && c.Ours != nil && c.Ours.Time != 0 {
 		theirs, s := rows[0], &c.Statements
 		gap := theirs.Fee - c.Ours.Fee - (fee - automatic)
-		if theirs.Status != statement.Failed && theirs.Amount == c.Ours.Amount && theirs.FeeCurrency == c.Ours.Currency && s.LeastFee <= gap && gap <= s.MostFee {
+		amountFits := theirs.Amount == c.Ours.Amount || inflow(&theirs)-inflow(c.Ours) == booked
+		if theirs.Status != statement.Failed && amountFits && theirs.FeeCurrency == c.Ours.Currency && s.LeastFee <= gap && gap <= s.MostFee {
 			return gap - automatic
 		}
 	}
@@ -125,14 +129,40 @@ func (c *Case) difference() Finding {
 	if c.oursSucceeded() {
 		gap -= inflow(c.Ours)
 	}
-	switch booked {
-	case 0:
+	switch {
+	case booked == 0, slices.ContainsFunc(rows, func(row statement.Row) bool { return row.Currency != c.Currency() }):
 		return found
-	case gap:
-		return Finding{}
+	case booked == gap, booked == -gap && gap > 0 && isListed(rows): // Some statements write a dispute with no sign.
+		return c.unbookedFee(rows)
 	default:
 		return Found(match.Amount, "the statements differ from our record by %s, but it was adjusted by %s", major(gap, c.Currency()), major(booked, c.Currency()))
 	}
+}
+
+// unbookedFee compares the fees of rows whose amounts an adjustment has accounted for.
+func (c *Case) unbookedFee(rows []statement.Row) Finding {
+	_, ours, _ := c.adjusted()
+	if c.oursSucceeded() {
+		ours += c.Ours.Fee
+	}
+	theirs, stated := int64(0), false
+	for _, row := range rows {
+		if row.Status != statement.Failed && row.FeeCurrency == c.Currency() {
+			theirs, stated = theirs+row.Fee, true
+		}
+	}
+	if !stated || theirs == ours {
+		return Finding{}
+	}
+	return feeFinding(major(theirs, c.Currency()), major(ours, c.Currency()))
+}
+
+func feeFinding(theirs, ours string) Finding {
+	return Found(match.Fee, "the statement has a fee of %s, and we have %s", theirs, ours)
+}
+
+func isListed(rows []statement.Row) bool {
+	return slices.ContainsFunc(rows, func(row statement.Row) bool { return row.Kind == statement.Other })
 }
 
 func (c *Case) compare(rows []statement.Row) Finding {
@@ -162,7 +192,7 @@ func (c *Case) compare(rows []statement.Row) Finding {
 	case match.Status:
 		return Found(class, "the statement has it as %s, and we have it as %s", theirs.Status, ours.Status)
 	case match.Fee:
-		return Found(class, "the statement has a fee of %s, and we have %s", major(theirs.Fee, theirs.FeeCurrency), major(ours.Fee, ours.Currency))
+		return feeFinding(major(theirs.Fee, theirs.FeeCurrency), major(ours.Fee, ours.Currency))
 	case match.Details:
 		return Found(class, "the statement has %q at %s, and we have %q at %s",
 			theirs.ChannelID, theirs.Time.Std().Format(time.RFC3339), ours.ChannelID, ours.Time.Std().Format(time.RFC3339))
@@ -206,7 +236,7 @@ func (c *Case) Review(now clock.Time) {
 	case c.State == Open:
 		c.State, c.EndedAt, c.Proposal = Closed, now, nil
 	case c.State == Resolved:
-	case slices.ContainsFunc(rows, func(row statement.Row) bool { return row.Kind == statement.Other }):
+	case isListed(rows):
 		c.State, c.Finding = Listed, Finding{Class: match.Listed.String(), Why: rows[0].Category + " of " + amountOf(&rows[0])}
 	case c.State == Closed:
 	case c.Statements.Absent && len(rows) == 0 && c.oursSucceeded():
