@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
 	"tollgate/internal/id"
 	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
@@ -53,6 +54,10 @@ var (
 		return books.Settlements(l.Merchant, l.Page)
 	})
 )
+
+func (c *Core) clockSurvey() Survey[cluster.None, clock.Time] {
+	return Survey[cluster.None, clock.Time]{"clock", func(*store.Reader, []*store.Partition, cluster.None) (clock.Time, error) { return c.now(), nil }}
+}
 
 // Walk surveys a span in parts of about so many rows to a cell. Each part covers every partition once,
 // so one that moves between two parts is neither repeated nor skipped, and no read is long.
@@ -103,6 +108,10 @@ func (c *Core) Reckon(ctx context.Context) (until clock.Time, more bool, err err
 	to := min(clock.At(from.Std().Truncate(time.Hour).Add(time.Hour)), max(zone.DayEnd(r.Day), from+1))
 	if to > ripe {
 		return from, false, nil
+	}
+	clocks, err := c.clockSurvey().Run(c, cluster.None{})
+	if err != nil || slices.Min(clocks) < to.Add(reckonAfter/2) { // A cell whose clock is behind ours could still write into the hour.
+		return from, false, err
 	}
 	hour, err := c.tally(ctx, r.Until, to, c.store.Pacer())
 	if err = cmp.Or(err, r.Add(hour)); err != nil {
