@@ -37,6 +37,7 @@ func run(t *testing.T, name string, want State, story func(*testing.T, *Breaker)
 			told := Closed
 			b := New(config, time.Now, func(to State) { told = to })
 			story(t, b)
+			synctest.Wait()
 			if got := b.State(); got != want || (told == Closed) != (want == Closed) {
 				t.Errorf("it is %v and has reported %v, want %v", got, told, want)
 			}

@@ -113,3 +113,10 @@ groups:
         annotations:
           summary: "Settlement is hours behind; it needs every cell"
           runbook: docs/reconciliation.md#settlement
+      - alert: TollgateAuditUnsigned
+        expr: max by (cell) (tollgate_audit_signing_fails) > 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.cell }} cannot sign its audit trail; its log says why"
+          runbook: docs/security.md
