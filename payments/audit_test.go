@@ -125,7 +125,7 @@ func TestTamperingIsDetected(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, c *cell) {
 		tr := newTrail(c)
 		var putBack []string // Much quicker than new books for each.
-		for _, table := range []string{"journal", "partitions", "notes", "payments", "accounts"} {
+		for _, table := range []string{"journal", "partitions", "notes", "payments", "movements", "accounts"} {
 			tr.exec(fmt.Sprintf("CREATE TABLE true_%s AS SELECT * FROM %[1]s", table))
 			putBack = append(putBack, "DELETE FROM "+table, fmt.Sprintf("INSERT INTO %s SELECT * FROM true_%[1]s", table))
 		}

@@ -51,7 +51,11 @@ func topUp(t *testing.T, c *client.Client) *client.Payment {
 
 func hasBalance(t *testing.T, c *client.Client, available, held int64) {
 	t.Helper()
-	equal(t, "balances", fmt.Sprint(must(c.Balances(t.Context()))), fmt.Sprint([]client.Balance{{Currency: "USD", Available: available, Held: held}}))
+	var got []string
+	for _, b := range must(c.Balances(t.Context())) {
+		got = append(got, fmt.Sprint(b.Currency, " ", b.Available, b.Held))
+	}
+	equal(t, "balances", strings.Join(got, ", "), fmt.Sprint("USD ", available, held))
 }
 
 func (s *site) testPayments(t *testing.T, c *client.Client) {

@@ -71,7 +71,7 @@ func TestACommitThatTheStandbyLacksIsNeverAnsweredFrom(t *testing.T) {
 	payment := asJSON(order("balance", ""))
 	expect(t, "502 outcome_unknown", e.as("alice"), "POST /v1/payments", "k", payment)
 	expect(t, "502 outcome_unknown", e.as("alice"), "PUT /v1/holds/h", "", hold)
-	equal(t, "records to be seen on the primary", e.sql(m, "SELECT count(*) FROM journal"), "3")
+	equal(t, "records to be seen on the primary", e.sql(m, "SELECT count(*) FROM journal WHERE user_id = 'alice'"), "3")
 	id := e.sql(m, "SELECT id FROM payments WHERE method = 'balance'")
 	for _, s := range []*estate{e, second} {
 		expect(t, "502 outcome_unknown", s.as("alice"), "POST /v1/payments", "k", payment)

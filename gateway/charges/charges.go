@@ -10,7 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	_ "modernc.org/sqlite" // The driver.
@@ -44,6 +46,7 @@ type Book struct {
 	db   *sql.DB
 	used sync.Map // By Use.Name, as last committed, so that choosing a channel reads no file.
 	mu   sync.Mutex
+	turn *os.File // Locked by the process that is next to write.
 
 	shared *shared // Nil with no Redis.
 }
@@ -58,11 +61,15 @@ func Open(path string) (*Book, error) {
 	if _, err := db.Exec(schema); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
-	return &Book{db: db}, nil
+	turn, err := os.OpenFile(path+".turn", os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Book{db: db, turn: turn}, nil
 }
 
 // Close closes the file.
-func (b *Book) Close() error { return b.db.Close() }
+func (b *Book) Close() error { return errors.Join(b.db.Close(), b.turn.Close()) }
 
 // Used returns how much of a cap is taken.
 func (b *Book) Used(name string) (amount int64) {
@@ -129,11 +136,19 @@ func (b *Book) Free(use Use) error {
 	return err
 }
 
+// begin takes turns with the other process of an upgrade. SQLite alone only polls for its lock, so a busy writer would starve the other.
+func (b *Book) begin() (*sql.Tx, error) {
+	fd := int(b.turn.Fd())
+	_ = syscall.Flock(fd, syscall.LOCK_EX) // Failing costs only the fairness.
+	defer func() { _ = syscall.Flock(fd, syscall.LOCK_UN) }()
+	return b.db.Begin()
+}
+
 // change commits some work together with what it adds to a cap's usage.
 func (b *Book) change(use Use, work func(*sql.Tx) (int64, error)) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	tx, err := b.db.Begin()
+	tx, err := b.begin()
 	if err != nil {
 		return err
 	}
