@@ -33,7 +33,8 @@ func TestAdminRolesAndJournal(t *testing.T) {
 		Action   string `json:"action"`
 	}
 	journal := func() []action {
-		return parse[client.Page[action]](t, s.admin(t, "viewer", "GET /actions", "").Body).Data
+		all := parse[client.Page[action]](t, s.admin(t, "viewer", "GET /actions", "").Body).Data
+		return slices.DeleteFunc(all, func(a action) bool { return a.Action == "config" }) // The start journals one, in its own time.
 	}
 	// Who may change things is written out here, so that a slip in admin.Calls fails.
 	changes := map[string]struct {

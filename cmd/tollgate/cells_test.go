@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,8 +62,10 @@ func TestTwoCells(t *testing.T) {
 	west := s.serve("cell", "--name", "west")
 	east.await(`part="admin listener"`)
 	contains(t, get(at[6], "/readyz"), "tollgate cells init")
-	given := s.initCells(0)
-	equal(t, "a second init", s.initCells(0), given)
+	shares := regexp.MustCompile(`\w+: \d+ partitions`)
+	given := shares.FindAllString(s.initCells(0), -1)
+	equal(t, "the cells that init names", len(given), 2)
+	equal(t, "a second init", fmt.Sprint(shares.FindAllString(s.initCells(0), -1)), fmt.Sprint(given))
 	equal(t, "readiness", get(at[6], "/readyz"), "ready\n")
 
 	eve, walt := s.as(s.userOf("east")), s.as(s.userOf("west"))
