@@ -52,7 +52,7 @@ func (g *Gateway) openBook(settings Settings) (*charges.Book, error) {
 }
 
 // claimInFleet follows the claim in the gateway's own memory.
-func (g *Gateway) claimInFleet(x *exchange) *problem.Problem {
+func (g *Gateway) claimInFleet(x *exchange) error {
 	harmless := x.deduplicated()
 	if x.route.Channels != nil { // Whatever the cells are, this goes to none of them.
 		// X-Channel is not signed, so a replay could name a channel that has not seen its key. Only the book prevents that,
@@ -60,18 +60,7 @@ func (g *Gateway) claimInFleet(x *exchange) *problem.Problem {
 		isCharge := x.ctx.Request.Header.Peek(headerAmount) != nil
 		harmless = x.route.Idempotent && (isCharge || x.ctx.IsGet() || x.ctx.IsHead())
 	}
-	switch err := g.fleetNonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began, x.config.ReplayWindow, !harmless); {
-	case err == nil:
-		return nil
-	case errors.Is(err, replay.ErrReplayed):
-		return errReplayed
-	case errors.Is(err, replay.ErrFull):
-		return errNoncesFull
-	case errors.Is(err, replay.ErrForgotten):
-		return x.forgottenUpTo(g.fleetNonces.Floor())
-	default:
-		return errNoncesUnknown
-	}
+	return g.fleetNonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began, x.config.ReplayWindow, !harmless)
 }
 
 // TendFleet gives Redis what it has missed or lost, until ctx ends. With no Redis it returns at once.

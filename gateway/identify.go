@@ -160,17 +160,24 @@ func (g *Gateway) claimNonce(x *exchange) *problem.Problem {
 	if x.key == nil {
 		return nil
 	}
-	switch err := g.nonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began.Add(-x.config.ReplayWindow)); {
-	case err == nil && g.fleetNonces != nil:
-		return g.claimInFleet(x)
+	err := g.nonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began.Add(-x.config.ReplayWindow))
+	inFleet := err == nil && g.fleetNonces != nil
+	if inFleet {
+		err = g.claimInFleet(x)
+	}
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, replay.ErrReplayed):
 		return errReplayed
 	case errors.Is(err, replay.ErrFull):
 		return errNoncesFull
+	case errors.Is(err, replay.ErrForgotten) && inFleet:
+		return x.forgottenUpTo(g.fleetNonces.Floor())
 	case errors.Is(err, replay.ErrForgotten):
 		return x.forgottenUpTo(g.nonces.Floor())
+	case inFleet:
+		return errNoncesUnknown
 	default:
 		g.log.Error("cannot record a nonce", "error", err)
 		return problem.Unavailable.New("the gateway cannot record nonces; try again shortly")
