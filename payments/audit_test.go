@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -217,6 +218,8 @@ func TestSignerFollowsAReloadAtOnce(t *testing.T) {
 // A failover to a standby that was behind can take back a data key and no journal record, so nothing fences the cell.
 func TestADataKeyThatTheDatabaseForgetsIsPutBack(t *testing.T) {
 	c, r := onSQLite(t), order(5, "card")
+	var log strings.Builder
+	c.Core = payments.New(c.books, nil, c.settings, slog.New(slog.NewTextHandler(&log, nil)), c.now)
 	c.pay("ann", 1)
 	_, err := c.sql().Exec("DELETE FROM notes WHERE name LIKE 'data-key/%'")
 	c.ok(err)
@@ -228,6 +231,7 @@ func TestADataKeyThatTheDatabaseForgetsIsPutBack(t *testing.T) {
 	revealed, err := payments.New(c.books, nil, c.settings, quiet, c.now).Reveal(operator, p.ID, payments.RevealRequest{Reason: "a test"})
 	c.ok(err)
 	equal(t, "the payer, after a restart", *revealed.Payer, r.Payer)
+	equal(t, "the log, which must not say that a rotation has ended", log.String(), "")
 }
 
 func TestAReceiptConfirmsNoGuessAtAPayer(t *testing.T) {

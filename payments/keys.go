@@ -91,9 +91,10 @@ func (c *Core) masters() (map[int]string, error) {
 func (c *Core) MasterKeys() []string { return c.settings.Load().Vault.IDs() }
 
 // CheckMasterKeys refuses a config with which some of the books could not be read.
-func (c *Core) CheckMasterKeys(config *vault.Config) error {
+func (c *Core) CheckMasterKeys(config *vault.Config) error { return c.checkMasters(config.IDs()) }
+
+func (c *Core) checkMasters(ids []string) error {
 	masters, err := c.masters()
-	ids := config.IDs()
 	for _, id := range masters {
 		if !slices.Contains(ids, id) {
 			return vault.ErrNoMaster
@@ -109,7 +110,7 @@ func (c *Core) Rewrap() (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	first, behind, rewrapped := c.MasterKeys()[0], 0, 0
+	first, rewrapped := c.MasterKeys()[0], 0
 	for partition := range c.keys {
 		epoch, held := c.store.Epoch(partition), c.keys[partition].Load()
 		id, stored := masters[partition]
@@ -125,13 +126,18 @@ func (c *Core) Rewrap() (more bool, err error) {
 				return err
 			})
 		}, partition); failure != nil {
-			err, behind = failure, behind+1
-		} else {
+			err = failure
+		} else if stored { // Otherwise it may only have been made since the keys were read.
 			rewrapped++
 		}
 	}
-	if rewrapped > 0 && behind == 0 {
-		c.log.Info("every data key is under the first master key", "rewrapped", rewrapped)
+	// Operators remove the old master key on this word, so the books are read again for any key that was being made under it.
+	if rewrapped > 0 && err == nil {
+		if err = c.checkMasters([]string{first}); err == nil {
+			c.log.Info("every data key is under the first master key", "rewrapped", rewrapped)
+		} else if errors.Is(err, vault.ErrNoMaster) {
+			return true, nil
+		}
 	}
 	return false, err
 }
