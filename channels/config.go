@@ -19,26 +19,26 @@ const MethodBalance = "balance"
 
 // Config is what is true of a channel whatever its protocol. Amounts are minor units, by currency.
 type Config struct {
-	Name        string           `yaml:"name" conf:"name"`
-	Methods     []string         `yaml:"methods"`
-	Currencies  []string         `yaml:"currencies"`
-	Merchants   []string         `yaml:"merchants"` // All, if empty.
-	MinAmount   map[string]int64 `yaml:"min_amount"`
-	MaxAmount   map[string]int64 `yaml:"max_amount"`
-	DailyCap    map[string]int64 `yaml:"daily_cap"`
-	Units       Units            `yaml:"units"`
-	Fee         Fee              `yaml:"fee"`
-	Zone        clock.Zone       `yaml:"time_zone"` // Of its days and its maintenance.
-	Maintenance []clock.Window   `yaml:"maintenance"`
-	Timeouts    Timeouts         `yaml:"timeouts"`
-	Limits      Limits           `yaml:"limits"`
-	Breaker     breaker.Config   `yaml:"breaker"`
+	Name        string           `yaml:"name" conf:"name"` // Keep it for as long as its payments may need a refund. Required.
+	Methods     []string         `yaml:"methods"`          // Those that it takes, like `card`. Required.
+	Currencies  []string         `yaml:"currencies"`       // Those that it takes, as ISO 4217 codes. Required.
+	Merchants   []string         `yaml:"merchants"`        // Those that may use it. By default all.
+	MinAmount   map[string]int64 `yaml:"min_amount"`       // The smallest payment, by currency.
+	MaxAmount   map[string]int64 `yaml:"max_amount"`       // The largest payment, by currency.
+	DailyCap    map[string]int64 `yaml:"daily_cap"`        // The most in a day, by currency. See docs/channels.md#daily-caps.
+	Units       Units            `yaml:"units"`            // How it counts each currency. By default as ISO 4217 or its protocol does.
+	Fee         Fee              `yaml:"fee"`              // What it keeps of each charge.
+	Zone        clock.Zone       `yaml:"time_zone"`        // Of its days and its maintenance. Alipay and WeChat Pay default to Asia/Shanghai.
+	Maintenance []clock.Window   `yaml:"maintenance"`      // When it gets no new payments.
+	Timeouts    Timeouts         `yaml:"timeouts"`         // See docs/channels.md#timeouts.
+	Limits      Limits           `yaml:"limits"`           // For each process, unless the rate is shared. See docs/routing.md#limits.
+	Breaker     breaker.Config   `yaml:"breaker"`          // Unless it is given, `slow_call` is 3/5 of `timeouts.pay.read`. See docs/routing.md#the-breaker.
 }
 
 // A Fee is what a channel keeps of each charge.
 type Fee struct {
-	Rate  money.Rate       `yaml:"rate"`
-	Fixed map[string]int64 `yaml:"fixed"`
+	Rate  money.Rate       `yaml:"rate"`  // Of the amount.
+	Fixed map[string]int64 `yaml:"fixed"` // On top of that, by currency.
 }
 
 // On returns the fee on an amount.
@@ -46,9 +46,9 @@ func (f Fee) On(amount int64, currency string) int64 { return f.Rate.Of(amount) 
 
 // Timeouts bounds each operation.
 type Timeouts struct {
-	Pay    outbound.Timeouts `yaml:"pay"`
-	Refund outbound.Timeouts `yaml:"refund"`
-	Query  outbound.Timeouts `yaml:"query"` // Closes too.
+	Pay    outbound.Timeouts `yaml:"pay"`    // For a charge.
+	Refund outbound.Timeouts `yaml:"refund"` // For a refund.
+	Query  outbound.Timeouts `yaml:"query"`  // For a query or a close.
 }
 
 // Limits is how much may be asked of a channel: by one process, unless its rate is shared.

@@ -13,18 +13,18 @@ import (
 
 // Routing is the routing section: how to choose among the channels that could take a payment.
 type Routing struct {
-	Weights  Parts      `yaml:"weights"`
-	Profiles []Profile  `yaml:"profiles"`
+	Weights  Parts      `yaml:"weights"`   // Of the parts of a score, each from 0 to 1000.
+	Profiles []Profile  `yaml:"profiles"`  // Other weights for a time. The first that applies is used.
 	Zone     clock.Zone `yaml:"time_zone"` // Of the profiles' windows.
-	Splits   []Split    `yaml:"splits"`
+	Splits   []Split    `yaml:"splits"`    // Each gives a channel a fixed share of users, and no others.
 }
 
 // Parts is the five parts of a score, or their weights.
 type Parts struct {
-	Success  float64 `yaml:"success" json:"success"`
-	Latency  float64 `yaml:"latency" json:"latency"`
-	Fee      float64 `yaml:"fee" json:"fee"`
-	Headroom float64 `yaml:"headroom" json:"headroom"`
+	Success  float64 `yaml:"success" json:"success"`   // For the success rate.
+	Latency  float64 `yaml:"latency" json:"latency"`   // For the speed of answers.
+	Fee      float64 `yaml:"fee" json:"fee"`           // For the fee on this payment.
+	Headroom float64 `yaml:"headroom" json:"headroom"` // For unused rate, concurrency and daily cap.
 	Affinity float64 `yaml:"affinity" json:"affinity"` // For the user's last good channel.
 }
 
@@ -33,17 +33,17 @@ func (p Parts) Sum() float64 { return p.Success + p.Latency + p.Fee + p.Headroom
 
 // A Profile is other weights for a time, such as a peak.
 type Profile struct {
-	Name    string         `yaml:"name" conf:"name"`
-	During  []clock.Window `yaml:"during"`
-	Weights Parts          `yaml:"weights"`
+	Name    string         `yaml:"name" conf:"name"` // Its own among the profiles. Required.
+	During  []clock.Window `yaml:"during"`           // When it applies. Required.
+	Weights Parts          `yaml:"weights"`          // By default each keeps its usual value.
 }
 
 // A Split gives a channel a fixed share of users, and no others. With all of them, it is a pin.
 type Split struct {
-	Channel   string     `yaml:"channel" conf:"name"`
-	Share     money.Rate `yaml:"share"`
-	Methods   []string   `yaml:"methods" conf:"name"`   // All, if empty.
-	Merchants []string   `yaml:"merchants" conf:"name"` // Likewise.
+	Channel   string     `yaml:"channel" conf:"name"`   // Its name. Required.
+	Share     money.Rate `yaml:"share"`                 // Of users; `100%` is a pin. Required.
+	Methods   []string   `yaml:"methods" conf:"name"`   // Those that it covers. By default all.
+	Merchants []string   `yaml:"merchants" conf:"name"` // Those that it covers. By default all.
 }
 
 // DefaultRouting returns the default settings.

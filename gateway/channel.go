@@ -20,18 +20,18 @@ type Channel struct {
 
 // HTTPConfig is a channel's http section.
 type HTTPConfig struct {
-	URL      router.Endpoint `yaml:"url"`
-	Declines Replies         `yaml:"declines"` // The payer's: they do not count against the channel.
-	Failures Replies         `yaml:"failures"` // The channel's, besides every 5xx, 408 and 429.
-	Refusals Replies         `yaml:"refusals"` // Those that promise that nothing was done, so that another channel may try.
+	URL      router.Endpoint `yaml:"url"`      // The service, by `http://` or `https://`. Required.
+	Declines Replies         `yaml:"declines"` // The payer's declines, which do not count against the channel.
+	Failures Replies         `yaml:"failures"` // The channel's failures, besides every 5xx, 408 and 429.
+	Refusals Replies         `yaml:"refusals"` // Replies that promise that nothing was done, so that another channel may try.
 
 	conf.Trust `yaml:",inline"`
 }
 
 // Replies picks out those with one of the statuses and one of the texts in their body. A list left out allows any.
 type Replies struct {
-	Statuses     []int    `yaml:"statuses"`
-	BodyContains []string `yaml:"body_contains"`
+	Statuses     []int    `yaml:"statuses"`      // A reply must have one of these, if any are listed.
+	BodyContains []string `yaml:"body_contains"` // Its body must have one of these, if any are listed.
 }
 
 // Check fills in defaults and validates the section.

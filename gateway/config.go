@@ -37,48 +37,52 @@ type Settings struct {
 
 // Config is the gateway section.
 type Config struct {
-	Listen         string        `yaml:"listen" conf:"restart"`
-	TLS            conf.KeyPair  `yaml:"tls"`
+	Listen string       `yaml:"listen" conf:"restart"` // Where clients and channels reach it.
+	TLS    conf.KeyPair `yaml:"tls"`                   // Turning it on or off needs a restart.
+	// Holds the nonces. It must outlast restarts (in a container, mount a volume), or the last minute's requests can be replayed.
+	// One for each gateway. By default the config's name, with `.state`.
 	StateDir       string        `yaml:"state_dir" conf:"restart"`
-	MaxConnections int           `yaml:"max_connections" conf:"restart"`
-	MaxHeaderBytes int           `yaml:"max_header_bytes" conf:"restart"`
-	MaxBodyBytes   int           `yaml:"max_body_bytes" conf:"restart"`
-	ReadTimeout    time.Duration `yaml:"read_timeout" conf:"restart"`
-	WriteTimeout   time.Duration `yaml:"write_timeout" conf:"restart"`
-	IdleTimeout    time.Duration `yaml:"idle_timeout" conf:"restart"`
-	MaxNonces      int           `yaml:"max_nonces" conf:"restart"`
-	MaxBuckets     int           `yaml:"max_buckets" conf:"restart"`
+	MaxConnections int           `yaml:"max_connections" conf:"restart"`  // From clients, at once.
+	MaxHeaderBytes int           `yaml:"max_header_bytes" conf:"restart"` // Of a request.
+	MaxBodyBytes   int           `yaml:"max_body_bytes" conf:"restart"`   // Of a request.
+	ReadTimeout    time.Duration `yaml:"read_timeout" conf:"restart"`     // For a request to arrive.
+	WriteTimeout   time.Duration `yaml:"write_timeout" conf:"restart"`    // For a response to be taken.
+	IdleTimeout    time.Duration `yaml:"idle_timeout" conf:"restart"`     // A client's unused connection is closed after this.
+	// Your peak rate × the replay window, or up to twice that if clients' clocks run fast. Past it, 503. Each takes 12 bytes of disk.
+	MaxNonces int `yaml:"max_nonces" conf:"restart"`
+	// Of addresses, and again of users. Full buckets are forgotten to make room; with none, a new caller gets 503.
+	MaxBuckets int `yaml:"max_buckets" conf:"restart"`
 
-	Routes         []RouteConfig           `yaml:"routes"`
-	Limits         Limits                  `yaml:"limits"`
-	Tiers          map[string]limiter.Rate `yaml:"tiers"` // Merchants' rates, by the tier that each names.
-	TrustedProxies []Network               `yaml:"trusted_proxies"`
-	ReplayWindow   time.Duration           `yaml:"replay_window"`
-	ChargeMemory   time.Duration           `yaml:"charge_memory"` // How long a retry of a charge is sent to its first channel.
-	Upstream       UpstreamConfig          `yaml:"upstream"`
-	Breaker        breaker.Config          `yaml:"breaker"`
-	AccessLog      float64                 `yaml:"access_log"` // The share of requests to log, 0 to 1.
+	Routes         []RouteConfig           `yaml:"routes"`          // The longest prefix that takes the method applies. See docs/gateway.md#routes. Required.
+	Limits         Limits                  `yaml:"limits"`          // For all routes together. See docs/gateway.md#limits.
+	Tiers          map[string]limiter.Rate `yaml:"tiers"`           // Merchants' rates, by the tier that each names.
+	TrustedProxies []Network               `yaml:"trusted_proxies"` // Those whose `X-Forwarded-For` is believed.
+	ReplayWindow   time.Duration           `yaml:"replay_window"`   // How far a timestamp may be from the gateway's clock.
+	ChargeMemory   time.Duration           `yaml:"charge_memory"`   // How long a retry of a charge is sent to its first channel. See docs/sidecar.md#retries.
+	Upstream       UpstreamConfig          `yaml:"upstream"`        // How instances are called.
+	Breaker        breaker.Config          `yaml:"breaker"`         // One for each instance. Changing any of its settings closes the breakers.
+	AccessLog      float64                 `yaml:"access_log"`      // The share of requests to log, 0 to 1.
 
-	RefuseWithoutRedis bool          `yaml:"refuse_without_redis"` // While Redis is down, every request gets 503.
-	LostBooks          []string      `yaml:"lost_books"`           // Of charges: those that Redis is not to wait for, since they are gone for good.
-	Shadow             *ShadowConfig `yaml:"shadow"`
+	RefuseWithoutRedis bool          `yaml:"refuse_without_redis"` // While Redis is down, every request gets 503. See docs/redis.md.
+	LostBooks          []string      `yaml:"lost_books"`           // Books of charges that are gone for good, and not to be waited for. See docs/redis.md#charges.
+	Shadow             *ShadowConfig `yaml:"shadow"`               // Where shadow keys' requests go. See docs/load-testing.md#shadow-traffic.
 }
 
 // Limits is the rates of the whole gateway, or of one route. One left out is no limit.
 type Limits struct {
-	Total       limiter.Rate `yaml:"total"`
-	PerMerchant limiter.Rate `yaml:"per_merchant"`
-	PerUser     limiter.Rate `yaml:"per_user"`
-	PerIP       limiter.Rate `yaml:"per_ip"`
+	Total       limiter.Rate `yaml:"total"`        // For all callers together.
+	PerMerchant limiter.Rate `yaml:"per_merchant"` // For each merchant.
+	PerUser     limiter.Rate `yaml:"per_user"`     // For each user.
+	PerIP       limiter.Rate `yaml:"per_ip"`       // For each address, or IPv6 /64.
 }
 
 // UpstreamConfig is how the gateway calls instances.
 type UpstreamConfig struct {
-	Timeout          time.Duration `yaml:"timeout"` // For a whole call, unless its route has its own.
-	ConnectTimeout   time.Duration `yaml:"connect_timeout"`
-	IdleTimeout      time.Duration `yaml:"idle_timeout"`    // An unused HTTP connection is closed after this.
-	MaxConnections   int           `yaml:"max_connections"` // To one HTTP instance.
-	MaxResponseBytes int           `yaml:"max_response_bytes"`
+	Timeout          time.Duration `yaml:"timeout"`            // For a whole call, unless its route has its own.
+	ConnectTimeout   time.Duration `yaml:"connect_timeout"`    // For a connection to an instance.
+	IdleTimeout      time.Duration `yaml:"idle_timeout"`       // An unused HTTP connection is closed after this. Keep it below the upstream's own.
+	MaxConnections   int           `yaml:"max_connections"`    // To each HTTP instance.
+	MaxResponseBytes int           `yaml:"max_response_bytes"` // From an HTTP instance.
 }
 
 // A Network is a range of addresses, or one address.

@@ -10,18 +10,20 @@ import (
 
 // MerchantConfig is what the gateway knows of a merchant.
 type MerchantConfig struct {
-	ID   string      `yaml:"id" conf:"name"`
-	Tier string      `yaml:"tier"` // Its rate, in place of gateway.limits.per_merchant.
-	Keys []KeyConfig `yaml:"keys"`
+	ID   string      `yaml:"id" conf:"name"` // Never reuse or change it: the books go by it. Required.
+	Tier string      `yaml:"tier"`           // One of `gateway.tiers`: its rate, in place of `gateway.limits.per_merchant`.
+	Keys []KeyConfig `yaml:"keys"`           // What it signs requests with. Several may be live, so that one can replace another.
 }
 
 // KeyConfig is one of a merchant's signing keys. Several may be live, so that one can replace another.
 type KeyConfig struct {
-	ID     string      `yaml:"id" conf:"name"`
-	Secret conf.Secret `yaml:"secret"`
-	Scopes []string    `yaml:"scopes"`
-	Server bool        `yaml:"server"` // It is held by the merchant's servers, and may name any of its users.
-	Shadow bool        `yaml:"shadow"` // Its requests go to the shadow cells, and never to the live ones.
+	ID     string      `yaml:"id" conf:"name"` // Sent as `X-Key-Id`. Required.
+	Secret conf.Secret `yaml:"secret"`         // The key of the signature. Required.
+	// What it may do. A cell's are `payments:write`, `payments:read`, `refunds:write`, `accounts:write`, `accounts:read`,
+	// `holds:write` and `events:read`.
+	Scopes []string `yaml:"scopes"`
+	Server bool     `yaml:"server"` // It may name any of the merchant's users by `X-User`, or none. Never put one in an app.
+	Shadow bool     `yaml:"shadow"` // Its requests must be marked, and go only to shadow cells.
 }
 
 // checkMerchants validates the list and returns the ids.

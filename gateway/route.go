@@ -30,18 +30,18 @@ const maxTimeout = 10 * time.Minute
 
 // RouteConfig is the rules for the paths under one prefix.
 type RouteConfig struct {
-	Path            string        `yaml:"path" conf:"name"`
-	Methods         []string      `yaml:"methods" conf:"name"` // All, if empty.
-	Auth            Auth          `yaml:"auth"`
-	Scopes          []string      `yaml:"scopes"` // A call needs all of them.
-	Limits          Limits        `yaml:"limits"`
-	Timeout         time.Duration `yaml:"timeout"`
-	Channels        []string      `yaml:"channels"`         // If given, requests go to these and not to the cells.
-	Idempotent      bool          `yaml:"idempotent"`       // The HTTP upstream acts once on each Idempotency-Key.
-	RequestHeaders  []string      `yaml:"request_headers"`  // Forwarded besides the usual ones.
-	ResponseHeaders []string      `yaml:"response_headers"` // Returned besides the usual ones.
+	Path            string        `yaml:"path" conf:"name"`    // A prefix of whole segments, like `/v1/`. Required.
+	Methods         []string      `yaml:"methods" conf:"name"` // The HTTP methods that it takes. By default all.
+	Auth            Auth          `yaml:"auth"`                // What it asks of callers.
+	Scopes          []string      `yaml:"scopes"`              // A call needs all of them.
+	Limits          Limits        `yaml:"limits"`              // For this route alone.
+	Timeout         time.Duration `yaml:"timeout"`             // For a whole call. By default `upstream.timeout`.
+	Channels        []string      `yaml:"channels"`            // If given, requests go to these and not to the cells. See docs/sidecar.md.
+	Idempotent      bool          `yaml:"idempotent"`          // The HTTP upstream acts once on each `Idempotency-Key`.
+	RequestHeaders  []string      `yaml:"request_headers"`     // Forwarded besides the usual ones.
+	ResponseHeaders []string      `yaml:"response_headers"`    // Returned besides the usual ones.
 
-	Priority limiter.Priority `yaml:"priority"` // Under overload, in place of what the call's method and path suggest.
+	Priority limiter.Priority `yaml:"priority"` // Under overload. By default the call's method and path decide. See docs/overload.md.
 	NonCore  bool             `yaml:"non_core"` // Turned off at 95% of a cell's capacity, or by an operator.
 }
 

@@ -27,8 +27,8 @@ const shadowPrefix = "shadow-"
 
 // ShadowConfig is where a shadow deployment's cells are.
 type ShadowConfig struct {
-	LinkSecret conf.Secret         `yaml:"link_secret"`
-	Cells      []router.CellConfig `yaml:"cells"`
+	LinkSecret conf.Secret         `yaml:"link_secret"` // The shadow deployment's `link.secret`. Required.
+	Cells      []router.CellConfig `yaml:"cells"`       // The shadow deployment's cells, whose names begin with `shadow-`. Required.
 }
 
 func (s *Settings) checkShadow(root conf.Place) {

@@ -11,9 +11,9 @@ import (
 
 // AdaptiveConfig bounds what an Adaptive may find.
 type AdaptiveConfig struct {
-	MaxDelay       time.Duration `yaml:"max_delay"`       // Calls that queue in the service for longer than this show overload.
-	MinConcurrency int           `yaml:"min_concurrency"` // The limit is never cut below this.
-	MaxConcurrency int           `yaml:"max_concurrency"` // The limit while there is no overload.
+	MaxDelay       time.Duration `yaml:"max_delay"`       // Queueing in the cell that counts as overload; also how long a call waits at the gateway.
+	MinConcurrency int           `yaml:"min_concurrency"` // The limit on one gateway's calls in flight is never cut below this.
+	MaxConcurrency int           `yaml:"max_concurrency"` // That limit while there is no overload.
 	Queue          int           `yaml:"queue"`           // This many may wait for a place, or as many as the limit if that is more.
 }
 

@@ -18,9 +18,9 @@ var ErrFull = errors.New("too many calls are under way")
 
 // GateLimits is what a Gate allows.
 type GateLimits struct {
-	Rate        Rate `yaml:"rate"`
-	Concurrency int  `yaml:"concurrency"`
-	Queue       int  `yaml:"queue"` // How many may wait for a token or a place.
+	Rate        Rate `yaml:"rate"`        // Of calls.
+	Concurrency int  `yaml:"concurrency"` // Calls at once.
+	Queue       int  `yaml:"queue"`       // How many may wait for a token or a place.
 }
 
 // A Gate holds calls to a rate and to a number at once. Those that must wait do so in order, and in a bounded queue.

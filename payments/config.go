@@ -23,18 +23,18 @@ type Settings struct {
 // Config is the payments section.
 type Config struct {
 	PublicURL  string        `yaml:"public_url"`  // Where channels reach the gateway. Without it, they are only polled.
-	Expiry     time.Duration `yaml:"expiry"`      // Of a payment that gives no expires_in.
-	HoldExpiry time.Duration `yaml:"hold_expiry"` // Likewise of a hold.
-	Retention  Retention     `yaml:"retention"`
+	Expiry     time.Duration `yaml:"expiry"`      // Of a payment that gives no `expires_in`; at most 7 days.
+	HoldExpiry time.Duration `yaml:"hold_expiry"` // Of a hold that gives no `expires_in`; at most 30 days.
+	Retention  Retention     `yaml:"retention"`   // How long working records are kept. The journal is kept for ever.
 
-	Confirmation Confirmation `yaml:"confirmation"`
-	Settlement   Settlement   `yaml:"settlement"`
+	Confirmation Confirmation `yaml:"confirmation"` // The wait for a channel's second word, from its first. See docs/reconciliation.md#confirmation.
+	Settlement   Settlement   `yaml:"settlement"`   // See docs/reconciliation.md#settlement.
 }
 
 // Retention is how long working records are kept. The journal and its objects are kept for ever.
 type Retention struct {
-	Deliveries time.Duration `yaml:"deliveries"`
-	Exchanges  time.Duration `yaml:"exchanges"`
+	Deliveries time.Duration `yaml:"deliveries"` // Finished and dead webhooks, whose events can still be resent. At least `168h`.
+	Exchanges  time.Duration `yaml:"exchanges"`  // Messages with channels. Unmatched ones are kept for ever.
 }
 
 const (

@@ -19,14 +19,15 @@ import (
 
 // CellConfig is what routing needs to know of a cell.
 type CellConfig struct {
-	Name      string     `yaml:"name" conf:"name"`
-	Instances []Endpoint `yaml:"instances"`
-	Weight    int        `yaml:"weight"`    // Its share of the partitions; 1 by default.
-	Stateless bool       `yaml:"stateless"` // Its users may be served by another stateless cell while it is down.
-	// Canaries get only the calls that a rollout gives them. With no instances beside them, they serve every stateless cell's users.
+	Name      string     `yaml:"name" conf:"name"` // With the weight, it alone places the partitions. Required.
+	Instances []Endpoint `yaml:"instances"`        // `http://` or `https://` for your own service; `link://` (loopback only) or `links://` for a Tollgate cell.
+	Weight    int        `yaml:"weight"`           // Its share of the partitions. For Tollgate cells it only proposes: see docs/cells.md.
+	Stateless bool       `yaml:"stateless"`        // For HTTP cells: another stateless cell may serve its users while it is down.
+	// Instances that get only what a rollout gives them. A stateless cell with these and no `instances` is a canary cell,
+	// which serves the other stateless cells' users. See docs/canaries.md.
 	Canaries   []Endpoint             `yaml:"canaries"`
-	HealthPath string                 `yaml:"health_path"` // An HTTP instance answers 2xx here while it can serve.
-	Overload   limiter.AdaptiveConfig `yaml:"overload"`
+	HealthPath string                 `yaml:"health_path"` // For HTTP cells: a path that answers 2xx while an instance can serve. Without it, the check is a connection.
+	Overload   limiter.AdaptiveConfig `yaml:"overload"`    // See docs/overload.md.
 
 	conf.Trust `yaml:",inline"`
 }

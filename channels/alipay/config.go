@@ -16,15 +16,15 @@ import (
 
 // Config is a channel's alipay section. It names Alipay's public key, or else all three certificates.
 type Config struct {
-	URL            string `yaml:"url"`
-	AppID          string `yaml:"app_id"`
-	SellerID       string `yaml:"seller_id"` // If given, callbacks must name it.
-	Product        string `yaml:"product"`
-	PrivateKeyFile string `yaml:"private_key_file"`
-	PublicKeyFile  string `yaml:"alipay_public_key_file"`
-	AppCertFile    string `yaml:"app_cert_file"`
-	AlipayCertFile string `yaml:"alipay_cert_file"`
-	RootCertFile   string `yaml:"root_cert_file"`
+	URL            string `yaml:"url"`                                             // Alipay's gateway.
+	AppID          string `yaml:"app_id"`                                          // The application's APPID. Required.
+	SellerID       string `yaml:"seller_id"`                                       // If given, callbacks must name it.
+	Product        string `yaml:"product" jsonschema:"enum=qr,enum=page,enum=wap"` // How the payer pays: by a QR code, or after a redirect.
+	PrivateKeyFile string `yaml:"private_key_file"`                                // The application's RSA key, as PEM or bare base64. Required.
+	PublicKeyFile  string `yaml:"alipay_public_key_file"`                          // Alipay's key, not the application's. Give this or the three certificates.
+	AppCertFile    string `yaml:"app_cert_file"`                                   // The application's certificate.
+	AlipayCertFile string `yaml:"alipay_cert_file"`                                // Alipay's certificate.
+	RootCertFile   string `yaml:"root_cert_file"`                                  // Alipay's root bundle.
 
 	conf.Trust `yaml:",inline"`
 

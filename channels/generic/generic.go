@@ -28,8 +28,8 @@ const headerSignature = "Channel-Signature"
 
 // Config is a channel's generic section.
 type Config struct {
-	URL    string      `yaml:"url"`
-	Secret conf.Secret `yaml:"secret"` // Signs our calls and the channel's callbacks.
+	URL    string      `yaml:"url"`    // Of the service. Required.
+	Secret conf.Secret `yaml:"secret"` // Signs our calls and the channel's callbacks. Required.
 
 	conf.Trust `yaml:",inline"`
 }

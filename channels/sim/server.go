@@ -27,10 +27,10 @@ import (
 
 // Config is the simulator section.
 type Config struct {
-	Listen string      `yaml:"listen"`
-	Secret conf.Secret `yaml:"secret"` // Also Stripe's API key and webhook secret. It begins with WeChat Pay's APIv3 key.
+	Listen string      `yaml:"listen"` // A loopback address. Required.
+	Secret conf.Secret `yaml:"secret"` // Also Stripe's API key and webhook secret. It begins with WeChat Pay's APIv3 key. Required.
 	Books  string      `yaml:"books"`  // The file that it keeps them in.
-	Keys   string      `yaml:"keys"`   // A folder that WriteKeys has filled. Alipay and WeChat Pay need it.
+	Keys   string      `yaml:"keys"`   // A folder of the keys that Alipay and WeChat Pay need, such as `up` makes.
 
 	Channels map[string]Terms `yaml:"-"`
 }

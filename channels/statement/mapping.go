@@ -18,49 +18,50 @@ var Formats = []string{wechat.name, alipay.name, stripe.name, camtFormat, generi
 // A Mapping says how to read a statement: in a built-in format, or by columns of any names.
 // The zero Mapping tells the built-in formats apart by their headers.
 type Mapping struct {
-	Format string `yaml:"format"`
+	Format string `yaml:"format"` // `wechat`, `alipay`, `stripe`, `camt053` or `generic`. By default the header tells.
 
-	Columns      Columns  `yaml:"columns"`
-	Types        Types    `yaml:"types"`
-	Statuses     Statuses `yaml:"statuses"`
+	Columns      Columns  `yaml:"columns"`       // The columns' names, in place of a format. See docs/statements.md#mappings.
+	Types        Types    `yaml:"types"`         // The words of the type column. Any other makes a row that is only listed.
+	Statuses     Statuses `yaml:"statuses"`      // More words of the status column. An unknown one is an error.
 	Currency     string   `yaml:"currency"`      // For a file with no column for it.
 	MinorUnits   bool     `yaml:"minor_units"`   // Amounts are in cents or the like.
 	NegativeFees bool     `yaml:"negative_fees"` // What the channel kept is written below zero.
 
 	// These apply to the built-in formats too.
-	Zone      clock.Zone `yaml:"time_zone"`  // For times that name none. By default the format's own, or UTC.
-	DateOrder string     `yaml:"date_order"` // dmy or mdy, for a file that does not show which.
-	Decimal   string     `yaml:"decimal"`    // point or comma, likewise.
-	Encoding  string     `yaml:"encoding"`
-	Sheet     string     `yaml:"sheet"`
+
+	Zone      clock.Zone `yaml:"time_zone"`                                  // For times that name none. By default the format's own; with columns, the channel's or UTC.
+	DateOrder string     `yaml:"date_order" jsonschema:"enum=dmy,enum=mdy"`  // For a file that does not show which.
+	Decimal   string     `yaml:"decimal" jsonschema:"enum=point,enum=comma"` // The decimal mark, for a file that does not show which.
+	Encoding  string     `yaml:"encoding"`                                   // Such as `gbk` or `windows-1252`.
+	Sheet     string     `yaml:"sheet"`                                      // The worksheet, if several have the header.
 
 	encoding encoding.Encoding
 }
 
 // Columns names the column that holds each part of a row.
 type Columns struct {
-	Type            string `yaml:"type"` // Without it, a negative amount is a refund and any other a payment.
-	Reference       string `yaml:"reference"`
+	Type            string `yaml:"type"`             // Without it, a negative amount is a refund and any other a payment.
+	Reference       string `yaml:"reference"`        // Our reference. A mapping needs it.
 	RefundReference string `yaml:"refund_reference"` // If refunds have ours in another column.
-	ChannelID       string `yaml:"channel_id"`
-	Status          string `yaml:"status"`
-	Amount          string `yaml:"amount"`
-	Currency        string `yaml:"currency"`
-	Fee             string `yaml:"fee"`
-	Time            string `yaml:"time"`
+	ChannelID       string `yaml:"channel_id"`       // The channel's own id.
+	Status          string `yaml:"status"`           // Whether the row succeeded.
+	Amount          string `yaml:"amount"`           // The amount before fees. A mapping needs it.
+	Currency        string `yaml:"currency"`         // The amount's currency.
+	Fee             string `yaml:"fee"`              // What the channel kept.
+	Time            string `yaml:"time"`             // When it happened.
 }
 
 // Types lists the words of the type column. Any other word makes an Other row.
 type Types struct {
-	Payment []string `yaml:"payment"`
-	Refund  []string `yaml:"refund"`
+	Payment []string `yaml:"payment"` // Those that mean a payment.
+	Refund  []string `yaml:"refund"`  // Those that mean a refund.
 }
 
 // Statuses lists the words of the status column, besides our own three. Any other word is an error.
 type Statuses struct {
-	Succeeded  []string `yaml:"succeeded"`
-	Processing []string `yaml:"processing"`
-	Failed     []string `yaml:"failed"`
+	Succeeded  []string `yaml:"succeeded"`  // Those that mean success.
+	Processing []string `yaml:"processing"` // Those that mean no outcome yet.
+	Failed     []string `yaml:"failed"`     // Those that mean failure.
 }
 
 func (m *Mapping) hasColumns() bool { return m.Columns != Columns{} }

@@ -13,9 +13,9 @@ import (
 
 // Config is a channel's stripe section.
 type Config struct {
-	URL           string      `yaml:"url"`
-	APIKey        conf.Secret `yaml:"api_key"`
-	WebhookSecret conf.Secret `yaml:"webhook_secret"`
+	URL           string      `yaml:"url"`            // Stripe's API.
+	APIKey        conf.Secret `yaml:"api_key"`        // A secret or restricted key: `sk_…` or `rk_…`. Required.
+	WebhookSecret conf.Secret `yaml:"webhook_secret"` // That of the webhook endpoint: `whsec_…`. Required.
 
 	conf.Trust `yaml:",inline"`
 }

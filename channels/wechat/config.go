@@ -14,15 +14,15 @@ import (
 
 // Config is a channel's wechat section. Without a public key, it uses platform certificates, which it downloads.
 type Config struct {
-	URL            string      `yaml:"url"`
-	MerchantID     string      `yaml:"mch_id"`
-	AppID          string      `yaml:"app_id"`
-	Product        string      `yaml:"product"`
-	PrivateKeyFile string      `yaml:"private_key_file"`
-	CertFile       string      `yaml:"cert_file"` // The merchant's.
-	APIv3Key       conf.Secret `yaml:"api_v3_key"`
-	PublicKeyFile  string      `yaml:"public_key_file"` // WeChat Pay's.
-	PublicKeyID    string      `yaml:"public_key_id"`
+	URL            string      `yaml:"url"`                                      // WeChat Pay's API.
+	MerchantID     string      `yaml:"mch_id"`                                   // The merchant's number. Required.
+	AppID          string      `yaml:"app_id"`                                   // The AppID that is bound to the merchant. Required.
+	Product        string      `yaml:"product" jsonschema:"enum=native,enum=h5"` // How the payer pays: by a QR code, or after a redirect.
+	PrivateKeyFile string      `yaml:"private_key_file"`                         // The merchant's RSA key. Required.
+	CertFile       string      `yaml:"cert_file"`                                // The merchant's certificate. Required.
+	APIv3Key       conf.Secret `yaml:"api_v3_key"`                               // It has 32 characters. Required.
+	PublicKeyFile  string      `yaml:"public_key_file"`                          // WeChat Pay's key. Without it, platform certificates are downloaded.
+	PublicKeyID    string      `yaml:"public_key_id"`                            // That key's `PUB_KEY_ID_…`.
 
 	conf.Trust `yaml:",inline"`
 

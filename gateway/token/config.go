@@ -20,26 +20,28 @@ import (
 
 // Config is the tokens section.
 type Config struct {
-	Keys        []KeyConfig   `yaml:"keys"`
-	Issuer      string        `yaml:"issuer"`       // If set, the iss claim must equal it.
-	Audience    string        `yaml:"audience"`     // If set, the aud claim must hold it.
-	UserClaim   string        `yaml:"user_claim"`   // The claim that names the user.
-	DeviceClaim string        `yaml:"device_claim"` // The claim that binds a token to one X-Device-Id.
-	Leeway      time.Duration `yaml:"leeway"`       // Allowance for the issuer's clock, on exp and nbf.
-	CacheSize   int           `yaml:"cache_size" conf:"restart"`
+	Keys        []KeyConfig   `yaml:"keys"`                      // Each is one key, or a published set of them.
+	Issuer      string        `yaml:"issuer"`                    // If set, the `iss` claim must equal it. A key with `jwks_url` needs this or its own.
+	Audience    string        `yaml:"audience"`                  // If set, the `aud` claim must hold it. A key with `jwks_url` needs this or its own.
+	UserClaim   string        `yaml:"user_claim"`                // The claim that names the user, as a string or an integer.
+	DeviceClaim string        `yaml:"device_claim"`              // A token with this claim is good only with that `X-Device-Id`.
+	Leeway      time.Duration `yaml:"leeway"`                    // Allowance for the issuer's clock, on `exp` and `nbf`.
+	CacheSize   int           `yaml:"cache_size" conf:"restart"` // How many verified tokens are remembered.
 }
 
 // KeyConfig is one key, or a published set of them.
 type KeyConfig struct {
-	ID            string        `yaml:"kid" conf:"name"`
-	Alg           string        `yaml:"alg"`
-	Secret        conf.Secret   `yaml:"secret"`
-	PublicKeyFile string        `yaml:"public_key_file"`
-	JWKSURL       conf.Secret   `yaml:"jwks_url"`  // Its query may hold a key.
-	Refresh       time.Duration `yaml:"refresh"`   // How often the set is fetched.
-	Issuer        string        `yaml:"issuer"`    // In place of the section's.
-	Audience      string        `yaml:"audience"`  // In place of the section's.
-	Merchants     []string      `yaml:"merchants"` // Those whose users it may name.
+	ID            string      `yaml:"kid" conf:"name"`                                                         // The `kid` of its tokens. By default any.
+	Alg           string      `yaml:"alg" jsonschema:"enum=HS256,enum=RS256,enum=PS256,enum=ES256,enum=EdDSA"` // A single key needs it.
+	Secret        conf.Secret `yaml:"secret"`                                                                  // For `HS256`.
+	PublicKeyFile string      `yaml:"public_key_file"`                                                         // PEM, for the other algorithms.
+	// A published set, in place of one key. It must answer when first loaded; later the last good keys are kept.
+	// An unknown `kid` fetches it again, at most every 10 s. It is never logged, since its query may hold a key.
+	JWKSURL   conf.Secret   `yaml:"jwks_url"`
+	Refresh   time.Duration `yaml:"refresh"`   // How often the set is fetched.
+	Issuer    string        `yaml:"issuer"`    // In place of the section's.
+	Audience  string        `yaml:"audience"`  // In place of the section's.
+	Merchants []string      `yaml:"merchants"` // Those whose users it may name. By default the only one; with several, list them.
 
 	conf.Trust `yaml:",inline"`
 

@@ -9,17 +9,17 @@ import (
 
 // Config is the admin section.
 type Config struct {
-	Listen    string       `yaml:"listen" conf:"restart"`
-	TLS       conf.KeyPair `yaml:"tls" conf:"restart"`
-	Operators []Operator   `yaml:"operators"`
+	Listen    string       `yaml:"listen" conf:"restart"` // The gateway's admin listener. Health and metrics need no token, so keep it private.
+	TLS       conf.KeyPair `yaml:"tls" conf:"restart"`    // For every admin listener.
+	Operators []Operator   `yaml:"operators"`             // Who may use the admin API. See docs/operations.md#operators.
 }
 
 // An Operator is a person or a script that may use the admin API.
 type Operator struct {
-	Name      string      `yaml:"name" conf:"name"`
-	Role      Role        `yaml:"role"`
-	Token     conf.Secret `yaml:"token"`
-	MayReveal bool        `yaml:"may_reveal"` // Personal data, which no role gives.
+	Name      string      `yaml:"name" conf:"name"` // Journalled with each action. Required.
+	Role      Role        `yaml:"role"`             // What the operator may do. Required.
+	Token     conf.Secret `yaml:"token"`            // Sent as `Authorization: Bearer`. Required.
+	MayReveal bool        `yaml:"may_reveal"`       // Allows reading personal data, which no role does.
 }
 
 // A Role says what an operator may do.

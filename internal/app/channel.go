@@ -17,13 +17,13 @@ import (
 type Channel struct {
 	channels.Config `yaml:",inline"`
 
-	Statement reconcile.Config `yaml:"statement"`
+	Statement reconcile.Config `yaml:"statement"` // How its statements are fetched and read. See docs/reconciliation.md#statements.
 
-	Stripe  *stripe.Config      `yaml:"stripe"`
-	Alipay  *alipay.Config      `yaml:"alipay"`
-	WeChat  *wechat.Config      `yaml:"wechat"`
-	Generic *generic.Config     `yaml:"generic"`
-	HTTP    *gateway.HTTPConfig `yaml:"http"` // For the gateway's routes, not for cells.
+	Stripe  *stripe.Config      `yaml:"stripe"`  // See docs/adapters.md#stripe.
+	Alipay  *alipay.Config      `yaml:"alipay"`  // See docs/adapters.md#alipay.
+	WeChat  *wechat.Config      `yaml:"wechat"`  // See docs/adapters.md#wechat-pay.
+	Generic *generic.Config     `yaml:"generic"` // See docs/adapters.md#the-generic-protocol.
+	HTTP    *gateway.HTTPConfig `yaml:"http"`    // A service of your own, for the gateway's routes and not for cells. See docs/sidecar.md.
 }
 
 // A protocol is one of a channel's sections that has an adapter.

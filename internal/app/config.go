@@ -29,23 +29,24 @@ import (
 
 // Config is the whole config file. Gateways and cells can read the same one.
 type Config struct {
-	Shadow     bool             `yaml:"shadow" conf:"restart"` // The whole deployment is for shadow traffic.
-	Gateway    gateway.Config   `yaml:"gateway"`
-	Admin      admin.Config     `yaml:"admin"`
-	Tokens     token.Config     `yaml:"tokens"`
-	Merchants  []Merchant       `yaml:"merchants"`
-	Link       link.Config      `yaml:"link"`
-	Redis      *redis.Config    `yaml:"redis" conf:"restart"`
-	Cells      []Cell           `yaml:"cells"`
+	Shadow    bool           `yaml:"shadow" conf:"restart"` // The whole file is a shadow deployment. See docs/load-testing.md#shadow-traffic.
+	Gateway   gateway.Config `yaml:"gateway"`               // The edge. See docs/gateway.md. Required.
+	Admin     admin.Config   `yaml:"admin"`                 // Health, metrics and the operators' API.
+	Tokens    token.Config   `yaml:"tokens"`                // How users' JWTs are verified.
+	Merchants []Merchant     `yaml:"merchants"`             // Who may call, and where their events go.
+	Link      link.Config    `yaml:"link"`                  // How gateways and Tollgate cells know each other.
+	Redis     *redis.Config  `yaml:"redis" conf:"restart"`  // Optional. It makes nonces, chosen limits and controls common to all processes. See docs/redis.md.
+	Cells     []Cell         `yaml:"cells"`                 // What serves the users: Tollgate cells, or your own HTTP services. See docs/cells.md.
+	// Each has exactly one of the sections `stripe`, `alipay`, `wechat`, `generic` and `http`. Amounts are minor units. See docs/channels.md.
 	Channels   []Channel        `yaml:"channels"`
-	Routing    channels.Routing `yaml:"routing"`
-	Payments   payments.Config  `yaml:"payments"`
-	Risk       risk.Config      `yaml:"risk"`
-	Audit      audit.Config     `yaml:"audit"`
-	Encryption vault.Config     `yaml:"encryption"`
-	Simulator  *sim.Config      `yaml:"simulator" conf:"restart"`
-	Log        Log              `yaml:"log"`
-	Drain      Drain            `yaml:"drain"`
+	Routing    channels.Routing `yaml:"routing"`                  // How a payment's channel is chosen. See docs/routing.md.
+	Payments   payments.Config  `yaml:"payments"`                 // The payment core. See docs/payments.md.
+	Risk       risk.Config      `yaml:"risk"`                     // Checks before money moves. See docs/risk.md.
+	Audit      audit.Config     `yaml:"audit"`                    // Signed checkpoints of the journal. See docs/security.md#the-audit-trail.
+	Encryption vault.Config     `yaml:"encryption"`               // Of personal data. See docs/security.md.
+	Simulator  *sim.Config      `yaml:"simulator" conf:"restart"` // Channels on loopback, for trying Tollgate. See docs/simulator.md.
+	Log        Log              `yaml:"log"`                      // Logs go to standard error.
+	Drain      Drain            `yaml:"drain"`                    // How a process stops on SIGTERM. See docs/operations.md#stopping.
 
 	source *conf.Source
 }
@@ -54,22 +55,22 @@ type Config struct {
 type Merchant struct {
 	gateway.MerchantConfig `yaml:",inline"`
 
-	Webhooks []notify.EndpointConfig `yaml:"webhooks"`
+	Webhooks []notify.EndpointConfig `yaml:"webhooks"` // The endpoints that get its events. See docs/payments.md#events.
 }
 
 // Cell is one item of cells.
 type Cell struct {
 	router.CellConfig `yaml:",inline"`
 
-	Database    conf.Secret `yaml:"database"`     // The path of an SQLite file, or a postgres:// URL.
-	AdminListen string      `yaml:"admin_listen"` // Where an instance serves its health and metrics.
-	PIDFile     string      `yaml:"pid_file"`     // Where an instance writes its process id.
+	Database    conf.Secret `yaml:"database"`     // The path of an SQLite file, or a `postgres://` URL. A change needs the cell's restart.
+	AdminListen string      `yaml:"admin_listen"` // Where an instance serves its health and metrics. A change needs its restart.
+	PIDFile     string      `yaml:"pid_file"`     // Where an instance writes its process id. A change needs its restart. See docs/upgrades.md.
 }
 
 // Log is the log section.
 type Log struct {
-	Level  slog.Level `yaml:"level"`
-	Format string     `yaml:"format" conf:"restart"`
+	Level  slog.Level `yaml:"level"`                                                  // The least that is logged.
+	Format string     `yaml:"format" conf:"restart" jsonschema:"enum=text,enum=json"` // Of each line.
 }
 
 // Drain is how a process stops on SIGTERM.

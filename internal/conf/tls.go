@@ -8,8 +8,8 @@ import (
 
 // A KeyPair is a server's certificate chain and private key, in PEM files.
 type KeyPair struct {
-	CertFile string `yaml:"cert_file"`
-	KeyFile  string `yaml:"key_file"`
+	CertFile string `yaml:"cert_file"` // The certificate chain, in PEM.
+	KeyFile  string `yaml:"key_file"`  // Its private key, in PEM.
 
 	Certificate *tls.Certificate `yaml:"-"` // Set by Check; nil if no files are named.
 }
@@ -39,7 +39,7 @@ func ServeTLS(listener net.Listener, current func() *tls.Certificate) net.Listen
 
 // Trust names the authorities whose certificates a client accepts. By default they are the system's.
 type Trust struct {
-	CAFile string `yaml:"ca_file"`
+	CAFile string `yaml:"ca_file"` // The authorities to trust, in PEM. By default the system's.
 
 	Roots *x509.CertPool `yaml:"-"` // Set by Check.
 }

@@ -6,13 +6,13 @@ import "tollgate/internal/conf"
 type Config struct {
 	Secrets `yaml:",inline"`
 
-	TLS conf.KeyPair `yaml:"tls" conf:"restart"` // A cell's certificate, for links:// instances.
+	TLS conf.KeyPair `yaml:"tls" conf:"restart"` // A cell's certificate, for `links://` instances.
 }
 
 // Secrets is what one side proves itself with, and a second that it accepts while one is replacing the other.
 type Secrets struct {
-	Secret     conf.Secret `yaml:"secret"`
-	AlsoAccept conf.Secret `yaml:"also_accept"`
+	Secret     conf.Secret `yaml:"secret"`      // Shared by gateways and cells. Whoever has it can command the cells.
+	AlsoAccept conf.Secret `yaml:"also_accept"` // A second, for replacing the first. See docs/security.md#rotating-keys.
 }
 
 // Check validates the section. Only a config with link instances needs it.

@@ -12,8 +12,8 @@ import (
 // Timeouts bounds one operation, which may take several calls.
 type Timeouts struct {
 	Connect time.Duration `yaml:"connect"` // For each call to get a connection, TLS included.
-	Read    time.Duration `yaml:"read"`    // From then until its answer begins.
-	Total   time.Duration `yaml:"total"`
+	Read    time.Duration `yaml:"read"`    // From then until its answer begins. It rises with `total` if only that is given.
+	Total   time.Duration `yaml:"total"`   // For an operation that takes several calls.
 }
 
 // Check fills in what is left out and validates the timeouts.

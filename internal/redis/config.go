@@ -9,23 +9,23 @@ import (
 
 // Config is the redis section. Whether the addresses are one server's or a cluster's is asked of them.
 type Config struct {
-	Addresses []string       `yaml:"addresses"`
-	Sentinel  SentinelConfig `yaml:"sentinel"`
-	Username  string         `yaml:"username"`
-	Password  conf.Secret    `yaml:"password"`
-	TLS       bool           `yaml:"tls"`
-	Prefix    string         `yaml:"prefix"`  // Of every key, so that deployments can use one Redis.
-	Timeout   time.Duration  `yaml:"timeout"` // A call that takes longer begins an outage.
-	Peers     int            `yaml:"peers"`   // How many processes are taken to share each limit, until Redis has said.
+	Addresses []string       `yaml:"addresses"` // One server, some nodes of a cluster, or the sentinels, as host:port. Required.
+	Sentinel  SentinelConfig `yaml:"sentinel"`  // Makes the addresses those of sentinels.
+	Username  string         `yaml:"username"`  // For the servers.
+	Password  conf.Secret    `yaml:"password"`  // For the servers.
+	TLS       bool           `yaml:"tls"`       // Connect by TLS.
+	Prefix    string         `yaml:"prefix"`    // Of every key, so that deployments can use one Redis.
+	Timeout   time.Duration  `yaml:"timeout"`   // A call that takes longer begins an outage.
+	Peers     int            `yaml:"peers"`     // How many processes are taken to share each limit, until Redis has said.
 
 	conf.Trust `yaml:",inline"`
 }
 
 // SentinelConfig makes the addresses those of sentinels.
 type SentinelConfig struct {
-	Master   string      `yaml:"master"`
-	Username string      `yaml:"username"`
-	Password conf.Secret `yaml:"password"`
+	Master   string      `yaml:"master"`   // The name under which the sentinels watch the server.
+	Username string      `yaml:"username"` // For the sentinels themselves.
+	Password conf.Secret `yaml:"password"` // For the sentinels themselves.
 }
 
 // Check fills in defaults and validates the section.

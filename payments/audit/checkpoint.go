@@ -33,10 +33,10 @@ import (
 
 // Config is the audit section.
 type Config struct {
-	SigningKey conf.Secret   `yaml:"signing_key"`
-	PublicKeys []PublicKey   `yaml:"public_keys"` // Others whose checkpoints are good: earlier ones, or the next.
-	Every      time.Duration `yaml:"every"`
-	ShipTo     string        `yaml:"ship_to"` // A folder that gets a copy of each checkpoint.
+	SigningKey conf.Secret   `yaml:"signing_key"` // Signs the checkpoints. A cell needs it.
+	PublicKeys []PublicKey   `yaml:"public_keys"` // Other keys whose checkpoints are good: earlier ones, or the next.
+	Every      time.Duration `yaml:"every"`       // How often a checkpoint is signed.
+	ShipTo     string        `yaml:"ship_to"`     // A folder that gets a copy of each checkpoint.
 }
 
 // Check fills in defaults and validates the section. Only a config with a database needs it.

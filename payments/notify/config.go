@@ -14,11 +14,13 @@ import (
 
 // EndpointConfig is one of a merchant's webhook endpoints. They come from the config only, never from a request.
 type EndpointConfig struct {
-	Name        string        `yaml:"name" conf:"name"` // Its outbox goes by this, so the URL can change.
-	URL         conf.Secret   `yaml:"url"`              // Such URLs often hold a token.
-	Secrets     []conf.Secret `yaml:"secrets"`          // Each signs every delivery, so that one can replace another.
-	Events      []string      `yaml:"events"`
-	Timeout     time.Duration `yaml:"timeout"`
+	Name string      `yaml:"name" conf:"name"` // Its queue goes by this, so the URL can change. Required.
+	URL  conf.Secret `yaml:"url"`              // It is never logged, since such URLs often hold a token. Required.
+	// Each signs every delivery, so that one can replace another.
+	// Each is `whsec_` and base64: `echo "whsec_$(openssl rand -base64 32)"`. Required.
+	Secrets     []conf.Secret `yaml:"secrets"`
+	Events      []string      `yaml:"events"`      // Types, or prefixes like `payment.*`. By default all.
+	Timeout     time.Duration `yaml:"timeout"`     // For each delivery.
 	Concurrency int           `yaml:"concurrency"` // Deliveries under way at once, from each instance.
 
 	conf.Trust `yaml:",inline"`

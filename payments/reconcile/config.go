@@ -15,11 +15,11 @@ import (
 type Config struct {
 	statement.Mapping `yaml:",inline"`
 
-	Source       string        `yaml:"source"`
-	ReadyAfter   time.Duration `yaml:"ready_after"`   // When to start asking for it.
-	MissingAfter time.Duration `yaml:"missing_after"` // When to raise the alarm.
-	CarryOver    time.Duration `yaml:"carry_over"`    // What succeeds this near the end may be on the next day's.
-	FeeTolerance Tolerance     `yaml:"fee_tolerance"`
+	Source       string        `yaml:"source" jsonschema:"enum=download,enum=upload,enum=none"` // Where statements come from.
+	ReadyAfter   time.Duration `yaml:"ready_after"`                                             // From the day's end, until the first download.
+	MissingAfter time.Duration `yaml:"missing_after"`                                           // From the day's end, until the day counts as missing. By default `8h` after `ready_after`.
+	CarryOver    time.Duration `yaml:"carry_over"`                                              // What succeeds this near the day's end may be on the next day's.
+	FeeTolerance Tolerance     `yaml:"fee_tolerance"`                                           // How far a fee may be from ours and still be posted with no operator: the sum of two parts.
 }
 
 // A Tolerance is how far a fee may be from ours, and still be posted with no operator: the sum of its two parts.

@@ -12,26 +12,26 @@ import (
 
 // Config is the risk section.
 type Config struct {
-	Rules  []Rule           `yaml:"rules"`
-	Lists  map[string]*List `yaml:"lists"`
-	Zone   clock.Zone       `yaml:"time_zone"` // Of hour and weekday.
-	StepUp StepUp           `yaml:"step_up"`
-	Scorer *ScorerConfig    `yaml:"scorer"`
+	Rules  []Rule           `yaml:"rules"`     // Each that is true adds its score. By default the six in docs/risk.md#rules.
+	Lists  map[string]*List `yaml:"lists"`     // By name, for the rules' `listed()`.
+	Zone   clock.Zone       `yaml:"time_zone"` // Of the rules' `hour` and `weekday`.
+	StepUp StepUp           `yaml:"step_up"`   // Which tokens show recent stronger authentication.
+	Scorer *ScorerConfig    `yaml:"scorer"`    // An outside service that scores each movement too.
 
 	features []feature // Those that some rule reads.
 }
 
 // StepUp says which tokens show recent stronger authentication, in the terms of RFC 9470.
 type StepUp struct {
-	ACRValues []string      `yaml:"acr_values"`
-	MaxAge    time.Duration `yaml:"max_age"`
+	ACRValues []string      `yaml:"acr_values"` // The token's `acr` must be one of these.
+	MaxAge    time.Duration `yaml:"max_age"`    // Its `auth_time` must be this recent.
 }
 
 // ScorerConfig is an outside service that scores each movement too.
 type ScorerConfig struct {
-	URL     string        `yaml:"url"`
-	Token   conf.Secret   `yaml:"token"`
-	Timeout time.Duration `yaml:"timeout"`
+	URL     string        `yaml:"url"`     // Where each movement is posted. Required.
+	Token   conf.Secret   `yaml:"token"`   // Sent as `Authorization: Bearer`. Required.
+	Timeout time.Duration `yaml:"timeout"` // With no answer by then, the call gets 503.
 
 	conf.Trust `yaml:",inline"`
 

@@ -17,8 +17,8 @@ import (
 
 // A List is users, devices, addresses or any other texts. Letter case does not count, and a range holds its addresses.
 type List struct {
-	Values []conf.Secret `yaml:"values"` // They may be personal, so they stay out of the log.
-	File   string        `yaml:"file"`   // One on each line.
+	Values []conf.Secret `yaml:"values"` // The items. They may be personal, so they stay out of the log.
+	File   string        `yaml:"file"`   // More items, one on each line.
 
 	texts  map[string]bool
 	ranges map[netip.Prefix]bool

@@ -20,10 +20,10 @@ import (
 
 // A Rule adds to the score of each movement of which its expression is true.
 type Rule struct {
-	Name    string `yaml:"name" conf:"name"`
-	When    string `yaml:"when"`
-	Score   int    `yaml:"score"`
-	Observe bool   `yaml:"observe"` // It is recorded and counted, and adds nothing.
+	Name    string `yaml:"name" conf:"name"` // Recorded with each decision. Required.
+	When    string `yaml:"when"`             // An expression over the features. Required.
+	Score   int    `yaml:"score"`            // From 1 to 100. Required.
+	Observe bool   `yaml:"observe"`          // It is recorded and counted, and adds nothing.
 
 	program *vm.Program
 	hits    *metrics.Counter

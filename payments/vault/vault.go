@@ -23,7 +23,7 @@ import (
 
 // Config is the encryption section.
 type Config struct {
-	MasterKeys []conf.Secret `yaml:"master_keys"` // The first wraps; any may unwrap.
+	MasterKeys []conf.Secret `yaml:"master_keys"` // The first wraps the data keys, and any may unwrap them. A cell needs one.
 }
 
 // Check validates the section. Only a config with a database needs it.
