@@ -32,6 +32,7 @@ type Core struct {
 
 	keys       [router.Home + 1]atomic.Pointer[heldKey]
 	complaints rate.Sometimes
+	backlogs   struct{ all, here lastBacklog }
 
 	polls   sync.WaitGroup
 	polling sync.Map // How many are under way in each lane, as an *atomic.Int64.
@@ -54,7 +55,7 @@ func (c *Core) Endpoints() []cluster.Endpoint {
 		paymentsSurvey.Endpoint(c), slicesSurvey.Endpoint(c), deadLettersSurvey.Endpoint(c), unmatchedSurvey.Endpoint(c),
 		actionsSurvey.Endpoint(c), riskRefusalsSurvey.Endpoint(c), whereSurvey.Endpoint(c), NoteConfigOp.Endpoint(c.noteConfig), resendSurvey.Endpoint(c),
 		judgeOp.Endpoint(c.judgeHere), casesSurvey.Endpoint(c), afterSurvey.Endpoint(c), tallySurvey.Endpoint(c), settlementsSurvey.Endpoint(c),
-		c.clockSurvey().Endpoint(c),
+		c.clockSurvey().Endpoint(c), backlogSurvey.Endpoint(c),
 	}
 }
 

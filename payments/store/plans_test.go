@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -38,6 +39,15 @@ func fill(t *testing.T, address string) {
 
 func failure(_ any, err error) error { return err }
 
+func drain[Row any](rows iter.Seq2[Row, error]) error {
+	for _, err := range rows {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 var page = store.Page{Limit: 20}
 
 // Each query has the part of SQLite's plan that shows it going straight to its rows.
@@ -74,6 +84,12 @@ var queries = []struct {
 	{"due refunds", "refunds_due", func(s *store.Store) error { return failure(s.DueRefunds(9, 20)) }},
 	{"due transfers", "transfers_due", func(s *store.Store) error { return failure(s.DueTransfers(9, 20)) }},
 	{"due deliveries", "deliveries_due", func(s *store.Store) error { return failure(s.DueDeliveries("shop", "main", 9, 20)) }},
+	{"unfinished payments", "payments_due", func(s *store.Store) error { return drain(s.UnfinishedPayments()) }},
+	{"unfinished refunds", "refunds_due", func(s *store.Store) error { return drain(s.UnfinishedRefunds()) }},
+	{"unfinished transfers", "transfers_due", func(s *store.Store) error { return drain(s.UnfinishedTransfers()) }},
+	{"waiting deliveries", "deliveries_due", func(s *store.Store) error { return failure(s.WaitingDeliveries()) }},
+	{"dead deliveries", "deliveries_dead", func(s *store.Store) error { return failure(s.DeadDeliveries()) }},
+	{"surplus", "slice>? AND slice<?", func(s *store.Store) error { return failure(s.Owed()) }},
 	{"overdue holds", "holds_due", func(s *store.Store) error { return failure(s.OverdueHolds(9, 20)) }},
 	{"due movements", "movements_due", func(s *store.Store) error { return failure(s.DueMovements("first", 9, 20)) }},
 	{"a span's movements", "at>? AND at<?", func(s *store.Store) error {
