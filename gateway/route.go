@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"tollgate/channels"
+	"tollgate/internal/clock"
 	"tollgate/internal/conf"
 	"tollgate/internal/problem"
 	"tollgate/limiter"
@@ -57,15 +59,15 @@ func checkRoutes(at conf.Place, s *Settings) {
 	if router.UsesLink(s.Cells) && !slices.ContainsFunc(s.Routes, func(r RouteConfig) bool { return r.prefix() == callbacks.prefix() }) {
 		s.Routes = append(s.Routes, callbacks)
 	}
-	var channels []string
+	var names []string
 	for _, channel := range s.Channels {
-		channels = append(channels, channel.Name)
+		names = append(names, channel.Name)
 	}
 	for i := range s.Routes {
 		r, at := &s.Routes[i], at.At(i)
 		if at.At("channels").Written() {
-			at.At("channels").Require(len(r.Channels) > 0 && len(channels) > 0, "list channels that have an http section")
-			at.At("channels").Among(r.Channels, channels)
+			at.At("channels").Require(len(r.Channels) > 0 && len(names) > 0, "list channels that have an http section")
+			at.At("channels").Among(r.Channels, names)
 		} else {
 			at.Require(len(s.Cells) > 0, "this route goes to the cells, so list at least one cell, or give it channels")
 		}
@@ -163,4 +165,29 @@ func (s *snapshot) match(method, path []byte) (*route, *problem.Problem) {
 		refusal = errMethod
 	}
 	return nil, refusal
+}
+
+// Explain says which channel a charge posted to a path would go to, and changes nothing. If the path's route
+// goes to the cells, the outlook is nil.
+func (g *Gateway) Explain(path string, q channels.Question) (*channels.Outlook, error) {
+	s := g.snapshot.Load()
+	r, refusal := s.match([]byte(http.MethodPost), []byte(path))
+	switch {
+	case refusal != nil:
+		return nil, refusal.Kind.New("no route takes a POST to %.100q; give the path that callers use", path)
+	case q.Amount > 0 && q.Merchant == "" && r.Auth != AuthNone && len(s.merchants) > 0:
+		return nil, problem.InvalidRequest.New("give the payment's merchant")
+	case q.Merchant != "" && s.merchants[q.Merchant] == nil:
+		return nil, problem.NotFound.New("there is no such merchant")
+	case r.Channels == nil:
+		return nil, nil
+	case q.Amount == 0:
+		return nil, problem.InvalidRequest.New("this path goes straight to channels, so give the payment's amount and currency")
+	}
+	need := q.Need(func(c *channels.Channel) (left, whole int64) {
+		whole = c.DailyCap[q.Currency]
+		return whole - s.book.Used(c.Name+"/"+q.Currency+"/"+c.Zone.Day(clock.At(g.now()))), whole
+	})
+	need.Among = r.Channels
+	return new(g.Channels.Explain(need)), nil
 }

@@ -13,6 +13,7 @@ import (
 
 // edgeCalls are those that only a gateway can answer.
 var edgeCalls = map[Call]answer{
+	{http.MethodGet, "/explain", RoleViewer}:                     (*Server).explainRoute,
 	{http.MethodGet, "/load", RoleViewer}:                        (*Server).showLoad,
 	{http.MethodPost, "/non-core/off", RoleOperator}:             (*Server).turnNonCoreOff,
 	{http.MethodPost, "/non-core/on", RoleOperator}:              (*Server).turnNonCoreOn,
