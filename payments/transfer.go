@@ -29,15 +29,17 @@ func (c *Core) Transfer(caller *Caller, r TransferRequest) (t *ledger.Transfer, 
 	if err = cmp.Or(err, r.check(from.user)); err != nil {
 		return nil, false, err
 	}
+	fingerprint := call.Fingerprint
 	if err := c.screenCreation(caller, call, risk.Movement{Kind: "transfer", Amount: r.Amount, Currency: r.Currency, Method: channels.MethodBalance, ToUser: to.user}); err != nil {
 		return nil, false, err
 	}
+	call.Fingerprint = fingerprint // It has no payer's details to hide, and must outlast a restore that loses the data key.
 	err = c.doBeside(caller, func(tx *store.Tx) {
 		wantMade(call, tx, &tx.Transfers)
 		wantAccounts(tx, from, r.Currency, ledger.Available, ledger.Transit)
 		wantAccounts(tx, to, r.Currency, ledger.Available, ledger.Transit)
 	}, func(w *work) (err error) {
-		t, err = makeOnce(call, w, &w.Transfers, func() (string, error) { return w.createTransfer(from, to, &r) })
+		t, err = makeOnce(call, w, &w.Transfers, func() (string, error) { return w.createTransfer(call, from, to, &r) })
 		return err
 	}, []int{from.partition}, []int{to.partition})
 	if err = call.failure(err); err != nil {
@@ -50,10 +52,11 @@ func (c *Core) Transfer(caller *Caller, r TransferRequest) (t *ledger.Transfer, 
 	return t, call.replayed, nil
 }
 
-func (w *work) createTransfer(from, to owner, r *TransferRequest) (string, error) {
+func (w *work) createTransfer(call *creation, from, to owner, r *TransferRequest) (string, error) {
 	t := &ledger.Transfer{
 		ID: id.Transfer.New(from.partition, w.now), Partition: from.partition, Merchant: from.merchant,
 		User: from.user, ToUser: to.user, Amount: r.Amount, Currency: r.Currency, CreatedAt: w.now, Status: ledger.Delivered, Version: 1,
+		KeyDigest: call.Digest, Fingerprint: call.Fingerprint,
 	}
 	var err error
 	if w.Serves(to.partition) {
@@ -65,11 +68,20 @@ func (w *work) createTransfer(from, to owner, r *TransferRequest) (string, error
 		return "", err
 	}
 	w.Transfers.Put(t)
-	view := ViewTransfer(t)
-	if err = w.publish(from, "transfer.sent", t.ID, "", view, t.Sent()); err == nil && t.Status == ledger.Delivered {
-		err = w.publish(to, "transfer.received", t.ID, "", view, t.Received())
+	if err = w.publish(from, "transfer.sent", t.ID, "", ViewTransfer(t), t.Sent()); err == nil && t.Status == ledger.Delivered {
+		err = w.arrive(to, t, "")
 	}
 	return t.ID, err
+}
+
+// arrive records how a transfer has ended at its receiver, and credits the wallet unless that was a refusal.
+// One within a cell is recorded too, since a move may part its halves.
+func (w *work) arrive(to owner, t *ledger.Transfer, was ledger.TransferStatus) error {
+	w.Arrivals.Put(&ledger.Arrival{TransferID: t.ID, Partition: to.partition, Refusal: t.Reason, Transfer: new(*t)})
+	if t.Status == ledger.Returned {
+		return nil
+	}
+	return w.publish(to, "transfer.received", t.ID, string(was), ViewTransfer(t), t.Received())
 }
 
 // A parcel is a transfer on its way to its receiver.
@@ -110,19 +122,16 @@ func (c *Core) receive(p parcel) (answer ledger.Arrival, err error) {
 		wantAccounts(tx, to, p.Transfer.Currency, ledger.Available, ledger.Transit)
 	}, func(w *work) error {
 		t := p.Transfer
+		answer = ledger.Arrival{TransferID: t.ID, Partition: to.partition}
 		if earlier := w.Arrivals.Get(t.ID); earlier != nil {
-			answer = *earlier
+			answer.Refusal = earlier.Refusal
 			return nil
 		}
-		answer = ledger.Arrival{TransferID: t.ID, Partition: to.partition}
 		if _, refused := errors.AsType[*problem.Problem](w.wallet(to).CanReceive(t.Currency)); refused {
 			answer.Refusal = "receiver_closed"
 		}
-		w.Arrivals.Put(&answer)
-		if t.End(answer); t.Status == ledger.Returned {
-			return nil
-		}
-		return w.publish(to, "transfer.received", t.ID, string(ledger.InTransit), ViewTransfer(&t), t.Received())
+		t.End(answer)
+		return w.arrive(to, &t, ledger.InTransit)
 	}, to.partition)
 	return answer, err
 }

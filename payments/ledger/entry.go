@@ -20,6 +20,7 @@ const (
 	Available Account = "available" // The wallet of the entry's user.
 	Held      Account = "held"      // The part of that wallet that is set aside.
 	Transit   Account = "transit"   // Money on its way between two partitions.
+	Shortfall Account = "shortfall" // Transfers that a restore forgot and their wallets could not cover, until somebody bears them.
 )
 
 // Merchant is what a merchant has earned, and is pending.

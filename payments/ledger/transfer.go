@@ -22,6 +22,10 @@ type Transfer struct {
 	Amount    int64
 	Currency  string
 	CreatedAt clock.Time
+	// Those of the call that made it, so that its idempotency key can be put back with it.
+	KeyDigest, Fingerprint string
+	// Shortfall is what the wallet lacked, if the transfer had to be booked again after a restore.
+	Shortfall int64
 
 	Status  TransferStatus
 	Reason  string
@@ -32,12 +36,15 @@ type Transfer struct {
 // An Arrival is the receiver's answer to a transfer, which never changes.
 type Arrival struct {
 	TransferID string
-	Partition  int    // The receiver's.
-	Refusal    string // Empty if the money was taken in.
+	Partition  int       // The receiver's.
+	Refusal    string    // Empty if the money was taken in.
+	Transfer   *Transfer // As it ended, in case the sender's books forget it.
 }
 
 // Sent is the entry in the sender's partition.
-func (t *Transfer) Sent() Entry { return Move(t.Amount, t.Currency, Available, Transit) }
+func (t *Transfer) Sent() Entry {
+	return Move(t.Amount-t.Shortfall, t.Currency, Available, Transit).And(t.Shortfall, Shortfall, Transit)
+}
 
 // Received is the entry in the receiver's, or in the sender's if the money comes back.
 func (t *Transfer) Received() Entry { return Move(t.Amount, t.Currency, Transit, Available) }

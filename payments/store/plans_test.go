@@ -24,7 +24,7 @@ func fill(t *testing.T, address string) {
 		"payments":    "'pay_' || n, 0, 'shop', 'user' || (n % 500), 'order' || n, '', 1, '', '', '', '', '', 0, 0, '', '', '', '', 'succeeded', '', '', '', '', 0, 0, 0, 1, 0, 0, 0",
 		"refunds":     "'ref_' || n, 0, 'pay_' || n, 'shop', 'ann', 1, '', 1, 0, 0, 'succeeded', '', '', 0, 0, 1, 0, 0, 0",
 		"holds":       "'shop', 'ann', 'hold' || n, 0, '', 0, 1, '', 1, 'confirmed', 1, '', 1",
-		"transfers":   "'trf_' || n, 0, 'shop', 'ann', 'bob', 1, '', 0, 'succeeded', '', 1, 0",
+		"transfers":   "'trf_' || n, 0, 'shop', 'ann', 'bob', 1, '', 0, '', '', 0, 'succeeded', '', 1, 0",
 		"wallets":     "'shop', 'user' || n, 0, 'open', '', 0, " + blob,
 		"accounts":    "'merchant:' || n || '/EUR/0', 0, '', '', 0",
 		"exchanges":   "'exc_' || n, 0, 0, 'pay_' || n, '', '', '', '', '', " + blob + ", " + blob,

@@ -194,7 +194,7 @@ func TestBadCommandSpoilsNoOtherInItsBatch(t *testing.T) {
 	}
 	testkit.OnEachDatabase(t, func(t *testing.T, address string) {
 		s, db := open(t, address), connect(t, address)
-		run(t, db, "INSERT INTO transfers VALUES ('taken', 0, '', '', '', 0, '', 0, '', '', 0, 0)")
+		run(t, db, "INSERT INTO transfers VALUES ('taken', 0, '', '', '', 0, '', 0, '', '', 0, '', '', 0, 0)")
 		run(t, db, "UPDATE partitions SET owner = 'cell-1', epoch = 1 WHERE partition = 2")
 		wantText(t, s.Claim([]int{2, 3}), "has had another owner")
 		for i, tt := range tests {

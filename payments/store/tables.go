@@ -88,16 +88,17 @@ var holdTable = newTable("holds", "merchant user_id name", "partition id created
 		}
 	})
 
-var transferTable = newTable("transfers", "id", "partition merchant user_id to_user amount currency created_at", "status reason version due_at",
+var transferTable = newTable("transfers", "id",
+	"partition merchant user_id to_user amount currency created_at key_digest fingerprint shortfall", "status reason version due_at",
 	func(t *ledger.Transfer) []any {
 		return []any{
-			&t.ID, &t.Partition, &t.Merchant, &t.User, &t.ToUser, &t.Amount, &t.Currency, (*int64)(&t.CreatedAt),
+			&t.ID, &t.Partition, &t.Merchant, &t.User, &t.ToUser, &t.Amount, &t.Currency, (*int64)(&t.CreatedAt), &t.KeyDigest, &t.Fingerprint, &t.Shortfall,
 			(*string)(&t.Status), &t.Reason, &t.Version, (*int64)(&t.DueAt),
 		}
 	})
 
-var arrivalTable = newTable("arrivals", "id", "partition refusal", "", func(a *ledger.Arrival) []any {
-	return []any{&a.TransferID, &a.Partition, &a.Refusal}
+var arrivalTable = newTable("arrivals", "id", "partition refusal transfer", "", func(a *ledger.Arrival) []any {
+	return []any{&a.TransferID, &a.Partition, &a.Refusal, &a.Transfer}
 })
 
 var exchangeTable = newTable("exchanges", "id", "partition at payment_id reference channel source outcome mismatch sent received", "",

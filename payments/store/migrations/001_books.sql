@@ -184,26 +184,30 @@ CREATE TABLE holds (
 CREATE INDEX holds_due ON holds (expires_at) WHERE status = 'held';
 
 CREATE TABLE transfers (
-    id         {text} NOT NULL PRIMARY KEY,
-    partition  BIGINT NOT NULL,
-    merchant   {text} NOT NULL,
-    user_id    {text} NOT NULL,
-    to_user    {text} NOT NULL,
-    amount     BIGINT NOT NULL,
-    currency   {text} NOT NULL,
-    created_at BIGINT NOT NULL,
-    status     {text} NOT NULL,
-    reason     {text} NOT NULL,
-    version    BIGINT NOT NULL,
-    due_at     BIGINT NOT NULL -- When to ask the receiver's cell next; 0 for never.
+    id          {text} NOT NULL PRIMARY KEY,
+    partition   BIGINT NOT NULL,
+    merchant    {text} NOT NULL,
+    user_id     {text} NOT NULL,
+    to_user     {text} NOT NULL,
+    amount      BIGINT NOT NULL,
+    currency    {text} NOT NULL,
+    created_at  BIGINT NOT NULL,
+    key_digest  {text} NOT NULL, -- These two are as in idempotency_keys.
+    fingerprint {text} NOT NULL,
+    shortfall   BIGINT NOT NULL, -- What the wallet lacked, if it was booked again after a restore.
+    status      {text} NOT NULL,
+    reason      {text} NOT NULL,
+    version     BIGINT NOT NULL,
+    due_at      BIGINT NOT NULL  -- When to ask the receiver's cell next; 0 for never.
 ) {keyed};
 CREATE INDEX transfers_due ON transfers (due_at) WHERE due_at > 0;
 
--- The receiver's answer, for good, to each transfer that came from another cell.
+-- The receiver's answer, for good, to each transfer.
 CREATE TABLE arrivals (
     id        {text} NOT NULL PRIMARY KEY,
     partition BIGINT NOT NULL,
-    refusal   {text} NOT NULL
+    refusal   {text} NOT NULL,
+    transfer  {text} NOT NULL -- JSON.
 ) {keyed};
 
 -- Every message to and from a channel, sealed.
