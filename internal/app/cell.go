@@ -10,7 +10,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"time"
 
 	"tollgate/channels"
 	"tollgate/gateway"
@@ -96,11 +95,11 @@ func (p *process) openCell(ctx context.Context, config *Cell) (*cell, error) {
 	}
 	p.stops = append(p.stops, func(context.Context) error { return books.Close() })
 	c := &cell{
-		config: config, store: books, core: payments.New(books, p.cluster, p.config.coreSettings(p.pool), log, time.Now),
-		notifier: notify.New(books, log, time.Now), admitted: make(chan struct{}),
-		signer: audit.NewSigner(books, &p.config.Audit, log, time.Now),
+		config: config, store: books, core: payments.New(books, p.cluster, p.config.coreSettings(p.pool), log, Now),
+		notifier: notify.New(books, log, Now), admitted: make(chan struct{}),
+		signer: audit.NewSigner(books, &p.config.Audit, log, Now),
 	}
-	c.reconciler, c.mover = reconcile.New(c.core, books, log, time.Now), move.New(books, p.cluster, c.core.MasterKeys, log, time.Now)
+	c.reconciler, c.mover = reconcile.New(c.core, books, log, Now), move.New(books, p.cluster, c.core.MasterKeys, log, Now)
 	if err := c.core.CheckMasterKeys(&p.config.Encryption); err != nil {
 		return nil, err
 	}

@@ -1,8 +1,6 @@
 package app
 
 import (
-	"time"
-
 	"tollgate/channels"
 	"tollgate/channels/alipay"
 	"tollgate/channels/generic"
@@ -37,16 +35,16 @@ type protocol struct {
 // protocols returns those that the channel has. Once it is checked, that is one or, with an http section, none.
 func (c *Channel) protocols() (all []protocol) {
 	if s := c.Stripe; s != nil {
-		all = append(all, protocol{"stripe", &s.URL, s.Check, func() channels.Adapter { return stripe.New(s, time.Now) }})
+		all = append(all, protocol{"stripe", &s.URL, s.Check, func() channels.Adapter { return stripe.New(s, Now) }})
 	}
 	if s := c.Alipay; s != nil {
-		all = append(all, protocol{"alipay", &s.URL, s.Check, func() channels.Adapter { return alipay.New(s, time.Now) }})
+		all = append(all, protocol{"alipay", &s.URL, s.Check, func() channels.Adapter { return alipay.New(s, Now) }})
 	}
 	if s := c.WeChat; s != nil {
-		all = append(all, protocol{"wechat", &s.URL, s.Check, func() channels.Adapter { return wechat.New(s, time.Now) }})
+		all = append(all, protocol{"wechat", &s.URL, s.Check, func() channels.Adapter { return wechat.New(s, Now) }})
 	}
 	if s := c.Generic; s != nil {
-		all = append(all, protocol{"generic", &s.URL, s.Check, func() channels.Adapter { return generic.New(s, time.Now) }})
+		all = append(all, protocol{"generic", &s.URL, s.Check, func() channels.Adapter { return generic.New(s, Now) }})
 	}
 	return all
 }

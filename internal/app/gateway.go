@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net"
 	"path/filepath"
-	"time"
 
 	"tollgate/gateway"
 	"tollgate/internal/admin"
@@ -55,7 +54,7 @@ func (p *process) openGateway() (err error) {
 	if err := p.inherit(); err != nil {
 		return err
 	}
-	if p.gateway, err = gateway.New(p.gatewaySettings(p.config), p.log, time.Now); err != nil {
+	if p.gateway, err = gateway.New(p.gatewaySettings(p.config), p.log, Now); err != nil {
 		return err
 	}
 	p.stops = append(p.stops, func(context.Context) error { return p.gateway.Close() })

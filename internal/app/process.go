@@ -83,7 +83,7 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 		return err
 	}
 	p.log = p.config.Log.logger(logs, &p.level)
-	p.pool = channels.NewPool(p.log, time.Now)
+	p.pool = channels.NewPool(p.log, Now)
 	p.cluster, p.refreshed = cluster.New(nil, link.Secrets{}), func() {}
 	defer p.cluster.Close()
 	p.shadowCells = cluster.New(nil, link.Secrets{})
@@ -177,7 +177,7 @@ func (p *process) newBoard(saved controls.Document, save func(controls.Document)
 	if len(p.cluster.Cells()) > 0 {
 		original = controls.AtHome(p.cluster)
 	} else if p.redis != nil {
-		original = controls.InRedis(p.redis, saved, time.Now)
+		original = controls.InRedis(p.redis, saved, Now)
 	}
 	p.board = controls.NewBoard(saved, save, original)
 	p.board.Watch(func(d controls.Document) { p.pool.SetDrains(admin.Drains(d)) })

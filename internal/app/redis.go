@@ -1,8 +1,6 @@
 package app
 
 import (
-	"time"
-
 	"tollgate/gateway"
 	"tollgate/internal/conf"
 	"tollgate/internal/redis"
@@ -41,7 +39,7 @@ func (c *Config) checkRedis(root conf.Place) {
 // joinRedis counts this process in a role, connecting first if it has yet to. With no Redis it returns the zero Group.
 func (p *process) joinRedis(role redis.Role) redis.Group {
 	if p.redis == nil && p.config.Redis != nil {
-		p.redis = redis.Open(p.config.Redis, p.log, time.Now)
+		p.redis = redis.Open(p.config.Redis, p.log, Now)
 		p.metrics.RegisterMetricsWriter(p.redis.WriteMetrics)
 		p.background(p.redis.Run)
 	}

@@ -45,7 +45,7 @@ func (p *process) judgeCanaries() {
 		judged, next, changed := rollouts[cell.Name], router.Rollout{}, false
 		if trial := cell.Trial(); trial != nil {
 			judged = trial.Rollout
-			next, changed = trial.Next(clock.At(time.Now()))
+			next, changed = trial.Next(clock.At(Now()))
 		} else { // A promotion ends when its canaries leave the list, or the next version at their address would get every call.
 			changed = judged.Stage == router.Promoted && !judged.IsFor(cell.CellConfig)
 		}
@@ -101,7 +101,7 @@ func (c *Config) RollBackUnsound(verdict *Verdict) (names []string, err error) {
 			if now.Stage != router.Running {
 				return now, errOvertaken
 			}
-			return now.Withdrawn("tollgate verify found faults in the books", clock.At(time.Now())), nil
+			return now.Withdrawn("tollgate verify found faults in the books", clock.At(Now())), nil
 		})
 		if failure == nil {
 			names = append(names, cell.Name)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"time"
 
 	"tollgate/channels/sim"
 )
@@ -30,7 +29,7 @@ func (p *process) startSimulator(listener net.Listener) error {
 	for _, c := range p.config.Channels {
 		config.Channels[c.Name] = sim.Terms{FeeRate: c.Fee.Rate, FixedFee: c.Fee.Fixed, Zone: c.Zone.Location(), CallbackURL: p.config.Payments.CallbackURL(c.Name)}
 	}
-	simulator, err := sim.Open(&config, p.log, time.Now)
+	simulator, err := sim.Open(&config, p.log, Now)
 	if err == nil {
 		p.simulating = true
 		p.serve("simulator", simulator, listener)

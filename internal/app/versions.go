@@ -21,7 +21,7 @@ const (
 func (p *process) noteVersion(config *Config, changes []conf.Change) {
 	host, _ := os.Hostname()
 	version := payments.ConfigVersion{
-		Process: fmt.Sprintf("%s, process %d", host, os.Getpid()), Digest: config.source.Digest(), At: clock.At(time.Now()),
+		Process: fmt.Sprintf("%s, process %d", host, os.Getpid()), Digest: config.source.Digest(), At: clock.At(Now()),
 		Changes: changes[:min(len(changes), maxChanges)],
 	}
 	if p.log.Info("config in force", "sha256", version.Digest); len(p.cluster.Cells()) == 0 {
