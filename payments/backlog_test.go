@@ -88,8 +88,8 @@ func TestBacklogCountsWebhooksOfItsOwnPartitionsAndReusesALargeCount(t *testing.
 		c.advance(time.Second)
 		equal(t, "a second later", here().Webhooks["shop"].Count, 9999)
 
-		exec(`INSERT INTO transfers VALUES ('trf_1', 1, 'shop', 'ann', 'bob', $1, 'EUR', 0, 'processing', '', 1, 1),
-			('trf_2', 1, 'shop', 'ann', 'bob', 5, 'EUR', 0, 'processing', '', 1, 1)`, int64(math.MaxInt64))
+		exec(`INSERT INTO transfers VALUES ('trf_1', 1, 'shop', 'ann', 'bob', $1, 'EUR', 0, '', '', 0, 'processing', '', 1, 1),
+			('trf_2', 1, 'shop', 'ann', 'bob', 5, 'EUR', 0, '', '', 0, 'processing', '', 1, 1)`, int64(math.MaxInt64))
 		c.advance(time.Second)
 		equal(t, "a sum past 64 bits", here().Transfers.Value, payments.Amounts{"EUR": math.MaxInt64})
 	})
