@@ -12,7 +12,7 @@ linters:
       # Each layer imports only those above it; docs/architecture.md has the table. Tests may reach down.
       rules:
         words:
-          files: ["**/internal/{clock,conf,heap,id,link,money,outbound,problem,redis,rsakey,sign,sock,statefile}/*.go", "!$test"]
+          files: ["**/internal/{chart,clock,conf,heap,id,link,money,outbound,problem,redis,rsakey,sign,sock,statefile}/*.go", "!$test"]
           deny: [{pkg: tollgate/breaker}, {pkg: tollgate/limiter}, {pkg: tollgate/router}, {pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         breaker:
           files: ["${base-path}/breaker/**", "!$test"]
@@ -49,7 +49,7 @@ linters:
           deny: [{pkg: tollgate/payments/api}, {pkg: database/sql}]
         admin:
           files: ["${base-path}/internal/admin/**", "!$test"]
-          deny: [{pkg: tollgate/payments}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
+          deny: [{pkg: tollgate/payments/api}, {pkg: database/sql}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
         app:
           files: ["${base-path}/internal/app/**", "!$test"]
           deny: [{pkg: tollgate/bench}]

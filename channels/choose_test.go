@@ -3,6 +3,7 @@ package channels
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -175,7 +176,7 @@ func TestWhatIsLearntOutlastsAReload(t *testing.T) {
 	r.tripCheap()
 	before := r.standing()
 	r.apply(settings{cheap: "max_amount: {USD: 50000}"})
-	if after := r.standing(); after != before || after.Breaker != "open" || after.Inside != 2 || after.Success > 0.5 {
+	if after := r.standing(); !reflect.DeepEqual(after, before) || after.Breaker != "open" || after.Inside != 2 || after.Success > 0.5 {
 		t.Errorf("%+v became %+v", before, after)
 	}
 }

@@ -2,7 +2,7 @@ package channels
 
 import (
 	"math/rand/v2"
-	"slices"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -220,7 +220,7 @@ func TestTheSameLuckGivesTheSameStandings(t *testing.T) {
 		r.traffic(200, time.Minute)
 		return r.Standings()
 	}
-	if a, b := play(), play(); !slices.Equal(a, b) {
+	if a, b := play(), play(); !reflect.DeepEqual(a, b) {
 		t.Errorf("%v, and then %v", a, b)
 	}
 }

@@ -1,6 +1,7 @@
 package channels
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"slices"
@@ -24,6 +25,34 @@ type Standing struct {
 	Drain       *Drain  `json:"drain"`
 
 	limiter.Load `json:",inline"`
+
+	Weights     Parts    `json:"weights"` // Those in force now.
+	Methods     []string `json:"methods"`
+	Rate        string   `json:"rate_limit"`
+	Concurrency int      `json:"concurrency_limit"`
+	Queue       int      `json:"queue_limit"`
+	Charges     Charges  `json:"charges"`
+}
+
+// thisProcess tells its counts from those of other processes, and of its own earlier runs.
+var thisProcess = rand.Text()
+
+// Charges counts those that one process has routed to a channel since it began.
+type Charges struct {
+	Process string `json:"process"`
+	Sent    uint64 `json:"sent"`
+	Taken   uint64 `json:"taken"` // Paid, or left for the payer to finish.
+}
+
+func (c *Channel) charges() Charges {
+	sum := func(outcomes ...Outcome) (total uint64) {
+		for _, outcome := range outcomes {
+			total += c.calls("send", outcome).Get()
+		}
+		return total
+	}
+	taken := sum(Succeeded, Pending)
+	return Charges{thisProcess, taken + sum(Declined, Unknown, Refused, NotSent), taken}
 }
 
 // Standings returns every channel's, in the config's order.
@@ -37,10 +66,12 @@ func (p *Pool) Standings() (standings []Standing) {
 				rivals = append(rivals, other.asCandidate(need))
 			}
 		}
-		parts, e := rivals[0].score(parOf(rivals), s.routing.weightsAt(now), habit{}), rivals[0].estimate
+		weights := s.routing.weightsAt(now)
+		parts, e := rivals[0].score(parOf(rivals), weights, habit{}), rivals[0].estimate
 		standings = append(standings, Standing{
 			c.Name, parts.Sum(), parts, 1 - e.failure, e.latency.Milliseconds(), c.breaker.State().String(),
 			clock.Within(c.Maintenance, now, c.Zone), c.drain(now), c.gate.Load(),
+			weights, c.Methods, c.Limits.Rate.String(), c.Limits.Concurrency, c.Limits.Queue, c.charges(),
 		})
 	}
 	return standings
@@ -50,9 +81,12 @@ var callBounds = []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}
 
 // Count records a call in the pool's metrics. Its labels must come from the code.
 func (c *Channel) Count(call string, outcome Outcome, took time.Duration) {
-	set := c.pool.metrics
-	set.GetOrCreateCounter(`tollgate_channel_calls_total{channel="` + c.Name + `",call="` + call + `",outcome="` + string(outcome) + `"}`).Inc()
-	set.GetOrCreatePrometheusHistogramExt(`tollgate_channel_call_duration_seconds{channel="`+c.Name+`"}`, callBounds).Update(took.Seconds())
+	c.calls(call, outcome).Inc()
+	c.pool.metrics.GetOrCreatePrometheusHistogramExt(`tollgate_channel_call_duration_seconds{channel="`+c.Name+`"}`, callBounds).Update(took.Seconds())
+}
+
+func (c *Channel) calls(call string, outcome Outcome) *metrics.Counter {
+	return c.pool.metrics.GetOrCreateCounter(`tollgate_channel_calls_total{channel="` + c.Name + `",call="` + call + `",outcome="` + string(outcome) + `"}`)
 }
 
 // WriteMetrics writes the pool's metrics in Prometheus's text format.

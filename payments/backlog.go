@@ -77,6 +77,14 @@ func (p Pile) plus(q Pile) Pile {
 	return p.grown(q.Count, q.OldestID)
 }
 
+// Sum puts piles together.
+func Sum(piles map[string]Pile) (sum Pile) {
+	for _, pile := range piles {
+		sum = sum.plus(pile)
+	}
+	return sum
+}
+
 func addPiles(to, from map[string]Pile) {
 	for name, pile := range from {
 		to[name] = to[name].plus(pile)
@@ -162,11 +170,5 @@ func (l *lastBacklog) get(now func() clock.Time, count func() (Backlog, error)) 
 }
 
 func (b *Backlog) size() int {
-	size := b.Payments.Count + b.Refunds.Count + b.Transfers.Count
-	for _, piles := range []map[string]Pile{b.Webhooks, b.DeadLetters} {
-		for _, pile := range piles {
-			size += pile.Count
-		}
-	}
-	return size
+	return b.Payments.Count + b.Refunds.Count + b.Transfers.Count + Sum(b.Webhooks).Count + Sum(b.DeadLetters).Count
 }

@@ -55,7 +55,7 @@ func (c *Core) Endpoints() []cluster.Endpoint {
 		paymentsSurvey.Endpoint(c), slicesSurvey.Endpoint(c), deadLettersSurvey.Endpoint(c), unmatchedSurvey.Endpoint(c),
 		actionsSurvey.Endpoint(c), riskRefusalsSurvey.Endpoint(c), whereSurvey.Endpoint(c), NoteConfigOp.Endpoint(c.noteConfig), resendSurvey.Endpoint(c),
 		judgeOp.Endpoint(c.judgeHere), casesSurvey.Endpoint(c), afterSurvey.Endpoint(c), tallySurvey.Endpoint(c), settlementsSurvey.Endpoint(c),
-		c.clockSurvey().Endpoint(c), backlogSurvey.Endpoint(c),
+		c.clockSurvey().Endpoint(c), backlogSurvey.Endpoint(c), searchSurvey.Endpoint(c),
 	}
 }
 

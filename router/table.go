@@ -133,6 +133,11 @@ func (t *Table) Find(like *Instance) *Instance {
 // Has reports whether a cell is in the table.
 func (t *Table) Has(cell string) bool { return t.byName[cell] != nil }
 
+// Serving returns the cell that a partition's calls go to first.
+func (t *Table) Serving(partition int, owner string) *Cell {
+	return t.Route(partition, owner, Call{}).cells[0]
+}
+
 // Anywhere stands for the partition of a call that every cell can answer.
 const Anywhere = -1
 

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"maps"
@@ -34,6 +35,9 @@ type Call struct {
 // Calls lists them.
 var Calls = append([]Call{
 	{http.MethodGet, "/payments/{id}", RoleViewer},
+	{http.MethodGet, "/payments/{id}/timeline", RoleViewer},
+	{http.MethodGet, "/find", RoleViewer},
+	{http.MethodGet, "/backlog", RoleViewer},
 	{http.MethodGet, "/payments/{id}/refunds", RoleViewer},
 	{http.MethodGet, "/payments/{id}/exchanges", RoleViewer},
 	{http.MethodPost, "/payments/{id}/query", RoleOperator},
@@ -54,7 +58,17 @@ var Calls = append([]Call{
 // An answer carries out a call in this process, and returns the body of the reply.
 type answer func(*Server, *http.Request, Operator) (any, error)
 
+// A List is an answer that is one page. NextCursor is empty on the last.
+type List[T any] struct {
+	Data       []T    `json:"data"`
+	NextCursor string `json:"next_cursor,omitempty"`
+}
+
 var ownCalls = map[Call]answer{
+	{http.MethodGet, "/me", RoleViewer}:                         (*Server).showIdentity,
+	{http.MethodGet, "/overview", RoleViewer}:                   (*Server).showOverview,
+	{http.MethodGet, "/traffic", RoleViewer}:                    (*Server).showTraffic,
+	{http.MethodGet, "/config", RoleViewer}:                     (*Server).showConfig,
 	{http.MethodGet, "/cells", RoleViewer}:                      (*Server).listCells,
 	{http.MethodGet, "/channels", RoleViewer}:                   (*Server).listChannels,
 	{http.MethodPost, "/channels/{name}/drain", RoleOperator}:   (*Server).drain,
@@ -117,6 +131,17 @@ func (s *Server) control(r *http.Request, operator Operator, key string, value [
 	return err
 }
 
+// An Identity is an operator, as their token makes them.
+type Identity struct {
+	Name      string `json:"name"`
+	Role      Role   `json:"role"`
+	MayReveal bool   `json:"may_reveal"`
+}
+
+func (s *Server) showIdentity(_ *http.Request, o Operator) (any, error) {
+	return Identity{o.Name, o.Role, o.MayReveal}, nil
+}
+
 func (s *Server) listCells(*http.Request, Operator) (any, error) {
 	return map[string]any{"data": cluster.Summarise(s.process.Cells.Refresh())}, nil
 }
@@ -140,7 +165,7 @@ func (s *Server) passToCell(w http.ResponseWriter, r *http.Request, operator Ope
 		RequestID: []byte(r.Header.Get(headerRequestID)), ClientIP: []byte(addressOf(r)), Body: body,
 	}
 	var reply link.Reply
-	if partition, isID := id.Partition([]byte(r.PathValue("id"))); isID {
+	if partition, isID := id.Partition([]byte(cmp.Or(r.PathValue("id"), id.Meant(r.URL.Query().Get("q"))))); isID {
 		reply, err = s.process.Cells.ToOwner(partition, request)
 	} else if user := r.PathValue("user"); user != "" {
 		reply, err = s.process.Cells.ToOwner(router.Partition([]byte(user)), request)

@@ -36,7 +36,10 @@ type ChannelsView struct {
 }
 
 func (s *Server) listChannels(*http.Request, Operator) (any, error) {
-	var views []ChannelsView
+	return List[ChannelsView]{Data: s.channelViews()}, nil
+}
+
+func (s *Server) channelViews() (views []ChannelsView) {
 	if own := s.process.EdgeChannels(); len(own) > 0 {
 		views = append(views, ChannelsView{SeenBy: "gateway", Channels: own})
 	}
@@ -47,7 +50,7 @@ func (s *Server) listChannels(*http.Request, Operator) (any, error) {
 		}
 		views = append(views, view)
 	}
-	return map[string]any{"data": views}, nil
+	return views
 }
 
 // A DrainRequest keeps new payments from a channel for a while.

@@ -35,6 +35,9 @@ const (
 
 var roles = []Role{RoleViewer, RoleOperator, RoleFinance, RoleAdmin}
 
+// Covers reports whether the role may do all that another may.
+func (r Role) Covers(other Role) bool { return r == other || r == RoleAdmin || other == RoleViewer }
+
 // Reveal stands in for a role where a call needs may_reveal.
 const Reveal Role = "may_reveal"
 
@@ -42,7 +45,7 @@ func (o *Operator) check(needed Role) *problem.Problem {
 	switch {
 	case needed == Reveal && !o.MayReveal:
 		return problem.Forbidden.New("this needs may_reveal, which no role gives, and %s lacks it", o.Name)
-	case needed != Reveal && needed != RoleViewer && o.Role != needed && o.Role != RoleAdmin:
+	case needed != Reveal && !o.Role.Covers(needed):
 		return problem.Forbidden.New("this needs the role %s, and %s has the role %s", needed, o.Name, o.Role)
 	default:
 		return nil

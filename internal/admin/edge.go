@@ -53,7 +53,8 @@ type LoadView struct {
 type CellLoad struct {
 	Name string `json:"name"`
 	limiter.Pressure
-	Instances []InstanceHealth `json:"instances"`
+	Instances  []InstanceHealth `json:"instances"`
+	Partitions []int            `json:"partitions"` // Those whose calls the gateway sends to it.
 }
 
 // An InstanceHealth is how one instance is.
@@ -65,11 +66,18 @@ type InstanceHealth struct {
 	Reason    string           `json:"reason,omitempty"`
 }
 
-func (s *Server) showLoad(*http.Request, Operator) (any, error) {
+func (s *Server) showLoad(*http.Request, Operator) (any, error) { return s.load(), nil }
+
+func (s *Server) load() LoadView {
 	view, table := LoadView{NonCoreOff: CoreOnly(s.process.Controls.Now())}, s.process.Gateway.Table()
 	view.HotMerchants, view.HotUsers = s.process.Gateway.Hottest()
+	partitions := map[*router.Cell][]int{}
+	for partition := range router.Partitions {
+		cell := table.Serving(partition, s.process.Cells.Owners.Of(partition))
+		partitions[cell] = append(partitions[cell], partition)
+	}
 	for _, cell := range table.Cells {
-		load := CellLoad{Name: cell.Name, Pressure: cell.Limit.Pressure()}
+		load := CellLoad{Name: cell.Name, Pressure: cell.Limit.Pressure(), Partitions: partitions[cell]}
 		for _, i := range table.Instances {
 			if condition, reason := i.Condition(); i.Cell == cell {
 				load.Instances = append(load.Instances, InstanceHealth{i.Endpoint.String(), i.Canary, i.Weight(), condition, reason})
@@ -77,5 +85,5 @@ func (s *Server) showLoad(*http.Request, Operator) (any, error) {
 		}
 		view.Cells = append(view.Cells, load)
 	}
-	return view, nil
+	return view
 }

@@ -98,7 +98,7 @@ func (s *Server) readPayment(paymentID string, operator Operator) (p *client.Pay
 	if err != nil {
 		return nil, err
 	} else if reply.Status != http.StatusOK {
-		return nil, refusalIn(reply.Body)
+		return nil, RefusalIn(reply.Body)
 	}
 	err = json.Unmarshal(reply.Body, &p)
 	return p, err

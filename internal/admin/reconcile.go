@@ -59,14 +59,15 @@ func (s *Server) sendUpload(w http.ResponseWriter, r *http.Request) (name string
 		if err != nil {
 			return "", err
 		} else if reply.Status != http.StatusOK {
-			return "", refusalIn(reply.Body)
+			return "", RefusalIn(reply.Body)
 		}
 		offset += size
 	}
 	return name, nil
 }
 
-func refusalIn(body []byte) error {
+// RefusalIn returns the problem that an answer holds.
+func RefusalIn(body []byte) error {
 	refusal := new(problem.Problem)
 	return errors.Join(json.Unmarshal(body, refusal), refusal)
 }

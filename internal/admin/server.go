@@ -24,6 +24,7 @@ import (
 	"tollgate/internal/cluster"
 	"tollgate/internal/controls"
 	"tollgate/internal/problem"
+	"tollgate/internal/redis"
 )
 
 // Process is what the listener reports on.
@@ -34,6 +35,9 @@ type Process struct {
 	Controls     *controls.Board
 	EdgeChannels func() []channels.Standing // Those of its gateway, if it is one.
 	Gateway      *gateway.Gateway           // Nil in a cell.
+	Redis        *redis.Conn                // Nil if there is none.
+	Config       func() ConfigStatus
+	Console      func(api http.Handler) http.Handler // The pages, which are a client of the API.
 }
 
 // A Server is the admin listener.
@@ -42,6 +46,7 @@ type Server struct {
 	log     *slog.Logger
 	process Process
 	state   atomic.Pointer[state]
+	history history
 
 	draining atomic.Bool
 }
@@ -62,6 +67,7 @@ func New(config *Config, channels []string, process Process, log *slog.Logger) *
 	}}
 	s.Apply(config, channels)
 	s.addAPI(mux)
+	mux.Handle("/", process.Console(mux))
 	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.draining.Load() {
 			w.Header().Set("Connection", "close")

@@ -148,6 +148,7 @@ func (p *process) serveCell(c *cell, listener net.Listener) error {
 			return none, nil
 		}),
 		admin.OutlookOp.Endpoint(c.core.Explain),
+		admin.ConfigOp.Endpoint(func(cluster.None) (admin.ConfigStatus, error) { return p.configStatus(), nil }),
 		admin.StandingsOp.Endpoint(func(cluster.None) ([]channels.Standing, error) { return p.pool.Standings(), nil }),
 	})...)
 	p.serve("cell", &link.Server{

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"slices"
@@ -22,6 +23,7 @@ import (
 	"tollgate/channels"
 	"tollgate/gateway"
 	"tollgate/internal/admin"
+	"tollgate/internal/admin/console"
 	"tollgate/internal/cluster"
 	"tollgate/internal/conf"
 	"tollgate/internal/controls"
@@ -51,6 +53,7 @@ type process struct {
 	board     *controls.Board
 	redis     *redis.Conn                 // Nil if there is none.
 	versions  chan payments.ConfigVersion // Yet to be journalled.
+	status    atomic.Pointer[admin.ConfigStatus]
 	joined    bool
 	pool      *channels.Pool // Of the channels that cells call.
 
@@ -91,7 +94,7 @@ func run(ctx context.Context, configPath string, logs io.Writer, start func(*pro
 	p.cells.Store(new([]*cell))
 	p.adopt(p.config)
 	p.background(p.pool.Run)
-	p.countReload(nil, 0)
+	p.noteReload(nil, 0)
 
 	if err = start(p); err == nil {
 		defer p.withdraw()
@@ -200,7 +203,9 @@ func (p *process) join() {
 func (p *process) startAdmin(listener net.Listener) {
 	p.admin = admin.New(&p.config.Admin, p.config.channelNames(), admin.Process{
 		Ready: p.ready, WriteMetrics: p.writeMetrics, Cells: p.cluster, Controls: p.board, EdgeChannels: p.edgeChannels, Gateway: p.gateway,
+		Redis: p.redis, Config: p.configStatus, Console: func(api http.Handler) http.Handler { return console.New(api, p.log, time.Now) },
 	}, p.log)
+	p.background(p.admin.SampleTraffic)
 	if p.config.Admin.TLS.Certificate != nil {
 		listener = conf.ServeTLS(listener, p.adminCertificate.Load)
 	}

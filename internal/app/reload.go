@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/conf"
 	"tollgate/router"
 )
@@ -49,7 +51,7 @@ func (p *process) reloadUntil(ctx context.Context) error {
 		if err != nil {
 			p.log.Error("reload refused; the config in force is unchanged", "error", err)
 		}
-		p.countReload(err, 1)
+		p.noteReload(err, 1)
 	}
 }
 
@@ -125,7 +127,16 @@ func (p *process) uses(setting string) bool {
 	}
 }
 
-func (p *process) countReload(err error, n int) {
+// noteReload counts n reloads, and keeps how the last went for operators to see.
+func (p *process) noteReload(err error, n int) {
+	status, now := p.configStatus(), clock.At(time.Now())
+	if status.Stale = err != nil; status.Stale {
+		status.Refusal, status.RefusedAt = strings.ToValidUTF8(err.Error(), "?"), now
+	} else if digest := p.config.source.Digest(); digest != status.Digest {
+		status.Digest, status.Since = digest, now
+	}
+	p.status.Store(&status)
+
 	applied := p.metrics.GetOrCreateCounter(`tollgate_config_reloads_total{result="applied"}`)
 	refused := p.metrics.GetOrCreateCounter(`tollgate_config_reloads_total{result="refused"}`)
 	stale := p.metrics.GetOrCreateGauge("tollgate_config_stale", nil)

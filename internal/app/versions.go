@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
+	"tollgate/internal/admin"
 	"tollgate/internal/clock"
 	"tollgate/internal/conf"
 	"tollgate/payments"
@@ -17,11 +19,19 @@ const (
 	maxChanges  = 1000 // Journalled of one version.
 )
 
+func (p *process) configStatus() admin.ConfigStatus {
+	if status := p.status.Load(); status != nil {
+		return *status
+	}
+	host, _ := os.Hostname()
+	path, _ := filepath.Abs(p.path)
+	return admin.ConfigStatus{Process: fmt.Sprintf("%s, process %d", host, os.Getpid()), Path: path}
+}
+
 // noteVersion queues a config that is in force to be journalled. A reload never waits for that.
 func (p *process) noteVersion(config *Config, changes []conf.Change) {
-	host, _ := os.Hostname()
 	version := payments.ConfigVersion{
-		Process: fmt.Sprintf("%s, process %d", host, os.Getpid()), Digest: config.source.Digest(), At: clock.At(Now()),
+		Process: p.configStatus().Process, Digest: config.source.Digest(), At: clock.At(Now()),
 		Changes: changes[:min(len(changes), maxChanges)],
 	}
 	if p.log.Info("config in force", "sha256", version.Digest); len(p.cluster.Cells()) == 0 {

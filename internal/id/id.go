@@ -102,3 +102,14 @@ func FromReference(text string) (id string, n int, ok bool) {
 	_, ok = Partition([]byte(id))
 	return id, n, ok && n <= 9
 }
+
+// Meant returns the id that someone means by an id or a reference, however it was pasted, and "" for any other text.
+func Meant(text string) string {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if id, _, isReference := FromReference(text); isReference {
+		return id
+	} else if _, isID := Partition([]byte(text)); isID {
+		return text
+	}
+	return ""
+}

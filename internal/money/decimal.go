@@ -27,6 +27,9 @@ func Format(amount int64, decimals int) string {
 	return digits
 }
 
+// Text writes an amount for people, like "19.99 USD".
+func Text(amount int64, code string) string { return Format(amount, Decimals(code)) + " " + code }
+
 // The errors of Parse.
 var (
 	ErrNotDecimal = errors.New("it is not a plain decimal number")

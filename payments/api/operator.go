@@ -2,14 +2,13 @@ package api
 
 import (
 	"cmp"
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/problem"
 	"tollgate/payments"
 	"tollgate/payments/audit"
 	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
 	"tollgate/payments/risk"
 	"tollgate/payments/store"
 	"tollgate/payments/vault"
@@ -18,6 +17,9 @@ import (
 // operatorRoutes is what the admin listener may ask of a cell. internal/admin says which role may ask each.
 var operatorRoutes = append([]route{
 	{method: get, path: "/payments/{id}", serve: (*call).getPaymentWithRisk},
+	{method: get, path: "/payments/{id}/timeline", serve: func(c *call) (any, error) { return c.Core.Timeline(&c.Caller, c.segments[0]) }},
+	{method: get, path: "/find", parameters: "q status " + paging, serve: (*call).findPayments},
+	{method: get, path: "/backlog", serve: func(c *call) (any, error) { return c.Core.Backlog() }},
 	{method: get, path: "/payments/{id}/refunds", parameters: paging, serve: (*call).listRefunds},
 	{method: get, path: "/payments/{id}/exchanges", parameters: paging, serve: (*call).listExchanges},
 	{method: post, path: "/payments/{id}/query", serve: (*call).queryPayment},
@@ -147,20 +149,18 @@ func (c *call) resend() (any, error) {
 	return c.Core.Resend(&c.Caller, c.segments[0], request)
 }
 
-type actionView struct {
-	ID       string         `json:"id"`
-	At       clock.Time     `json:"at"`
-	Operator string         `json:"operator"`
-	Action   string         `json:"action"`
-	Merchant string         `json:"merchant"`
-	User     string         `json:"user"`
-	ObjectID string         `json:"object_id"`
-	Detail   jsontext.Value `json:"detail"`
+func (c *call) listActions() (any, error) {
+	return listPage(c, c.Core.Actions, func(r *store.Record) (string, payments.ActionView) { return r.ID, payments.ViewAction(r) })
 }
 
-func (c *call) listActions() (any, error) {
-	return listPage(c, c.Core.Actions, func(r *store.Record) (string, actionView) {
-		action := strings.TrimPrefix(r.Type, store.ActionPrefix)
-		return r.ID, actionView{r.ID, r.At, r.Operator, action, r.Merchant, r.User, r.ObjectID, jsontext.Value(r.Object)}
+func (c *call) findPayments() (any, error) {
+	status := c.query.Get("status")
+	if status != "" && status != string(lifecycle.Processing) {
+		return nil, problem.InvalidRequest.New("status can only be processing")
+	}
+	return listPage(c, func(page store.Page) ([]*lifecycle.Payment, error) {
+		return c.Core.Search(&c.Caller, c.query.Get("q"), status != "", page)
+	}, func(p *lifecycle.Payment) (string, payments.Found) {
+		return p.ID, payments.Found{Merchant: p.Merchant, PaymentView: payments.ViewPayment(p)}
 	})
 }

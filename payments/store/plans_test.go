@@ -20,7 +20,7 @@ func fill(t *testing.T, address string) {
 		blob = "''"
 	}
 	for table, row := range map[string]string{
-		"journal":     "'evt_' || n, 0, n, 0, 'deposit', 'shop', 'ann', '', '{}', '', '', '', '', '', '', '', '{}', 0, 0, n - 1, ''",
+		"journal":     "'evt_' || n, 0, n, 0, 'deposit', 'shop', 'ann', 'pay_' || n, '{}', '', '', '', '', '', '', '', '{}', 0, 0, n - 1, ''",
 		"payments":    "'pay_' || n, 0, 'shop', 'user' || (n % 500), 'order' || n, '', 1, '', '', '', '', '', 0, 0, '', '', '', '', 'succeeded', '', '', '', '', 0, 0, 0, 1, 0, 0, 0",
 		"refunds":     "'ref_' || n, 0, 'pay_' || n, 'shop', 'ann', 1, '', 1, 0, 0, 'succeeded', '', '', 0, 0, 1, 0, 0, 0",
 		"holds":       "'shop', 'ann', 'hold' || n, 0, '', 0, 1, '', 1, 'confirmed', 1, '', 1",
@@ -31,7 +31,7 @@ func fill(t *testing.T, address string) {
 		"movements":   "'first', '000000000' || n, 'r' || n, 0, 1, '', 0, '', '', 0",
 		"settlements": "'stl_' || n, 0, 'shop', '', '', 0, 0, 0, 0, 0, 0, 0",
 		"cases":       "'cas_' || n, 0, 'cas_' || n, 'first', 'agreed', '', 0, '2027', '2027', '', ''",
-		"deliveries":  "'dlv_' || n, 0, '', 'shop', 'main', 'delivered', 1, '', 0",
+		"deliveries":  "'dlv_' || n, 0, 'evt_' || n, 'shop', 'main', 'delivered', 1, '', 0",
 	} {
 		run(t, db, "WITH RECURSIVE numbers(n) AS (SELECT 1000 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4999) INSERT INTO "+table+" SELECT "+row+" FROM numbers")
 	}
@@ -60,6 +60,10 @@ var queries = []struct {
 	{"user's payments", "user_id=? AND id<?", func(s *store.Store) error { return failure(s.Payments("shop", "user7", "", page)) }},
 	{"order's payments", "order_no=?", func(s *store.Store) error { return failure(s.Payments("shop", "", "order1007", page)) }},
 	{"user's order's payments", "order_no=?", func(s *store.Store) error { return failure(s.Payments("shop", "user7", "order1007", page)) }},
+	{"latest payments", "(id<?)", func(s *store.Store) error { return failure(s.LatestPayments(false, page)) }},
+	{"latest unknown payments", "payments_due", func(s *store.Store) error { return failure(s.LatestPayments(true, page)) }},
+	{"payment's records", "journal_by_payment (object_id=?)", func(s *store.Store) error { return failure(s.RecordsOf("pay_3000", page)) }},
+	{"event's deliveries", "(event_id=?)", func(s *store.Store) error { return failure(s.DeliveriesOf("evt_3000", page)) }},
 	{"refund", "(id=?)", func(s *store.Store) error { return failure(s.Refund("ref_3000")) }},
 	{"payment's refunds", "payment_id=?", func(s *store.Store) error { return failure(s.Refunds("pay_1000", page)) }},
 	{"transfer", "(id=?)", func(s *store.Store) error { return failure(s.Transfer("trf_3000")) }},

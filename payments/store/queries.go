@@ -115,6 +115,24 @@ func (r *Reader) Payments(merchant, user, orderNo string, page Page) ([]*lifecyc
 	}
 }
 
+// LatestPayments lists every merchant's payments, or only those whose outcome is unknown.
+func (r *Reader) LatestPayments(processing bool, page Page) ([]*lifecycle.Payment, error) {
+	if processing {
+		return list(r, paymentTable, r.ours("payments")+"due_at > 0 AND status = $1"+sorted, string(lifecycle.Processing), page.before(), page.Limit)
+	}
+	return list(r, paymentTable, r.ours("payments")+"id < $1 ORDER BY id DESC LIMIT $2", page.before(), page.Limit)
+}
+
+// RecordsOf lists the journal's records of a payment or a refund.
+func (r *Reader) RecordsOf(objectID string, page Page) ([]*Record, error) {
+	return list(r, journalTable, "object_id >= 'pay_' AND object_id < 'reg' AND object_id = $1"+sorted, objectID, page.before(), page.Limit)
+}
+
+// DeliveriesOf lists an event's webhooks.
+func (r *Reader) DeliveriesOf(eventID string, page Page) ([]*Delivery, error) {
+	return list(r, deliveryTable, "event_id = $1"+sorted, eventID, page.before(), page.Limit)
+}
+
 // Refund returns a refund, or nil.
 func (r *Reader) Refund(id string) (*lifecycle.Refund, error) {
 	return one(r, refundTable, "id = $1", id)

@@ -63,6 +63,7 @@ CREATE TABLE journal (
     hash       {text} NOT NULL  -- Of the hash before, and all the columns above.
 );
 CREATE UNIQUE INDEX journal_position ON journal (partition, seq);
+CREATE INDEX journal_by_payment ON journal (object_id) WHERE object_id >= 'pay_' AND object_id < 'reg'; -- And by refund.
 CREATE INDEX journal_operators ON journal (id) WHERE operator <> '';
 CREATE INDEX journal_risk_refusals ON journal (id) WHERE type = 'operator.risk_refusal';
 
@@ -240,6 +241,7 @@ CREATE TABLE deliveries (
     due_at    BIGINT NOT NULL
 ) {keyed};
 CREATE INDEX deliveries_due ON deliveries (merchant, endpoint, due_at) WHERE due_at > 0;
+CREATE INDEX deliveries_by_event ON deliveries (event_id);
 CREATE INDEX deliveries_dead ON deliveries (merchant, id) WHERE state = 'dead';
 
 -- Each attempt and refund that has succeeded, in the order that a statement is matched in.
