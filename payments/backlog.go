@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/id"
@@ -153,7 +155,10 @@ const (
 )
 
 // A lastBacklog is the latest count.
-type lastBacklog struct{ atomic.Pointer[Backlog] }
+type lastBacklog struct {
+	atomic.Pointer[Backlog]
+	scrapes singleflight.Group
+}
 
 func (l *lastBacklog) get(now func() clock.Time, count func() (Backlog, error)) (Backlog, error) {
 	at, last := now(), cmp.Or(l.Load(), new(Backlog))

@@ -25,16 +25,23 @@ func (c *Core) Callback(caller *Caller, name string, header http.Header, body []
 		return channels.Receipt{}, problem.NotFound.New("there is no such channel")
 	}
 	seen, receipt, err := channel.Callback(header, body, c.now())
-	count(`tollgate_callbacks_total{channel=%q,verified="%t"}`, name, err == nil)
 	if err != nil {
+		callbackCounter(name, callbackRefused).Inc()
 		return receipt, problem.InvalidSignature.New("%v", err)
 	}
-	if seen.Outcome != channels.Unrelated {
-		h := hearing{Words: []lifecycle.Word{{Observation: seen, Channel: name, Source: lifecycle.FromCallback}}, Caller: *caller}
-		if objectID, n, isOurs := id.FromReference(seen.Reference); isOurs {
-			h.ID, h.Attempt = objectID, n
-		}
-		_, err = c.hear(h)
+	if seen.Outcome == channels.Unrelated {
+		callbackCounter(name, callbackUnrelated).Inc()
+		return receipt, nil
+	}
+	h := hearing{Words: []lifecycle.Word{{Observation: seen, Channel: name, Source: lifecycle.FromCallback}}, Caller: *caller}
+	if objectID, n, isOurs := id.FromReference(seen.Reference); isOurs {
+		h.ID, h.Attempt = objectID, n
+	}
+	after, err := c.hear(h)
+	if err != nil {
+		callbackCounter(name, callbackUnsaved).Inc()
+	} else {
+		after.Worth.count(name)
 	}
 	return receipt, err
 }
@@ -57,6 +64,7 @@ func hearingOf(caller *Caller, p *lifecycle.Payment, words ...lifecycle.Word) he
 type heard struct {
 	Payment *lifecycle.Payment
 	Refund  *lifecycle.Refund
+	Worth   callbackWorth
 }
 
 var hearOp = cluster.Op[hearing, heard]{Name: "hear"}
@@ -91,17 +99,20 @@ func (c *Core) hearHere(h hearing) (result heard, err error) {
 		}, router.Home)
 		c.noteMismatch(h.Words[0], err == nil)
 	case h.Attempt == 0:
-		result.Refund, err = c.observeRefund(caller, h.ID, h.Words...)
+		result, err = c.observeRefund(caller, h.ID, h.Words...)
 	default:
-		result.Payment, err = c.observePayment(caller, cmp.Or(h.known, &lifecycle.Payment{ID: h.ID}), h.Attempt, h.Words...)
+		result, err = c.observePayment(caller, cmp.Or(h.known, &lifecycle.Payment{ID: h.ID}), h.Attempt, h.Words...)
 	}
 	return result, err
 }
 
-func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, words ...lifecycle.Word) (p *lifecycle.Payment, err error) {
+func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, words ...lifecycle.Word) (heard, error) {
 	partition, _ := id.Payment.Partition(known.ID)
+	var p *lifecycle.Payment
+	var was lifecycle.Status
+	var worth callbackWorth
 	var mismatch string
-	err = c.do(caller, func(tx *store.Tx) {
+	err := c.do(caller, func(tx *store.Tx) {
 		if p := cmp.Or(tx.Payments.Want(known.ID), known); p.Merchant != "" {
 			wantChannelAccounts(tx, p, words[0].Channel)
 			wantEvidence(tx, subject{p: p, n: n}, words[0])
@@ -111,9 +122,10 @@ func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, w
 			mismatch = "there is no such payment"
 			return w.keepWeighed(partition, subject{}, words[0], lifecycle.Change{Mismatch: mismatch})
 		}
+		was = p.Status
 		for _, word := range words {
 			change := w.observe(p, n, word)
-			mismatch = change.Mismatch
+			mismatch, worth = change.Mismatch, w.worthOf(subject{p: p, n: n}, word, change)
 			if err := cmp.Or(w.followUp(p, n, change), w.keepWeighed(partition, subject{p: p, n: n}, word, change)); err != nil {
 				return err
 			}
@@ -122,7 +134,10 @@ func (c *Core) observePayment(caller *Caller, known *lifecycle.Payment, n int, w
 		return nil
 	}, c.settings.Load().withUsage(partition)...)
 	c.noteMismatch(words[0], err == nil && mismatch != "")
-	return p, err
+	if err == nil && p != nil && was.Live() && !p.Status.Live() {
+		countOutcome(p)
+	}
+	return heard{Payment: p, Worth: worth}, err
 }
 
 func wantChannelAccounts(tx *store.Tx, p *lifecycle.Payment, channel string) {
@@ -147,10 +162,13 @@ func (w *work) followUp(p *lifecycle.Payment, n int, change lifecycle.Change) er
 	return err
 }
 
-func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle.Word) (r *lifecycle.Refund, err error) {
+func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle.Word) (heard, error) {
 	partition, _ := id.Refund.Partition(refundID)
+	var r *lifecycle.Refund
+	var was lifecycle.Status
+	var worth callbackWorth
 	var mismatch string
-	err = c.do(caller, func(tx *store.Tx) {
+	err := c.do(caller, func(tx *store.Tx) {
 		if r := tx.Refunds.Want(refundID); r != nil {
 			if p := tx.Payments.Want(r.PaymentID); p != nil {
 				wantChannelAccounts(tx, p, words[0].Channel)
@@ -163,9 +181,10 @@ func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle
 			return w.keepWeighed(partition, subject{}, words[0], lifecycle.Change{Mismatch: mismatch})
 		}
 		p := w.Payments.Get(r.PaymentID)
+		was = r.Status
 		for _, word := range words {
 			change := r.Observe(p, word, w.now)
-			mismatch = change.Mismatch
+			mismatch, worth = change.Mismatch, w.worthOf(subject{p, r, r.Attempt}, word, change)
 			if err := cmp.Or(w.keepWeighed(partition, subject{p, r, r.Attempt}, word, change), w.saveRefund(p, r, change)); err != nil {
 				return err
 			}
@@ -173,7 +192,10 @@ func (c *Core) observeRefund(caller *Caller, refundID string, words ...lifecycle
 		return nil
 	}, partition)
 	c.noteMismatch(words[0], err == nil && mismatch != "")
-	return r, err
+	if err == nil && r != nil && r.Status != was {
+		countRefundOutcome(r, words[0].Channel)
+	}
+	return heard{Refund: r, Worth: worth}, err
 }
 
 // keepWeighed takes a word as evidence, and keeps it unless it is only a poll's meeting the same mismatch again.

@@ -63,6 +63,9 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 		return nil, call.replayed, err
 	}
 	if !call.replayed {
+		if !p.Status.Live() { // It came from a wallet.
+			countOutcome(p)
+		}
 		p = c.charge(caller, p)
 		count(`tollgate_payments_total{status=%q}`, p.Status)
 	}

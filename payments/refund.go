@@ -35,7 +35,9 @@ func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (
 	if err = call.failure(err); err != nil {
 		return nil, call.replayed, err
 	}
-	if !call.replayed && r.Status == lifecycle.Processing {
+	if !call.replayed && r.Status == lifecycle.Succeeded { // It went to a wallet.
+		countRefundOutcome(r, "")
+	} else if !call.replayed {
 		if after, err := c.hear(hearing{ID: r.ID, Words: []lifecycle.Word{c.askOfRefund(caller, p, r, lifecycle.FromSend)}, Caller: *caller}); err == nil {
 			r = after.Refund
 		}

@@ -17,14 +17,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/VictoriaMetrics/metrics"
-
 	"tollgate/channels"
 	"tollgate/gateway"
 	"tollgate/internal/cluster"
 	"tollgate/internal/controls"
 	"tollgate/internal/problem"
 	"tollgate/internal/redis"
+	"tollgate/internal/series"
 )
 
 // Process is what the listener reports on.
@@ -59,7 +58,6 @@ type state struct {
 
 // New returns a server for a checked config.
 func New(config *Config, channels []string, process Process, log *slog.Logger) *Server {
-	metrics.ExposeMetadata(true)
 	mux := http.NewServeMux()
 	s := &Server{log: log, process: process, http: &http.Server{
 		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
@@ -85,8 +83,7 @@ func New(config *Config, channels []string, process Process, log *slog.Logger) *
 	})
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		process.WriteMetrics(w)
-		metrics.WritePrometheus(w, true)
+		series.Write(w, process.WriteMetrics)
 	})
 	for pattern, handler := range map[string]http.HandlerFunc{"GET /debug/pprof/": pprof.Index, "GET /debug/pprof/profile": pprof.Profile} {
 		mux.Handle(pattern, s.guard(RoleAdmin, func(w http.ResponseWriter, r *http.Request, _ Operator) error {

@@ -235,6 +235,9 @@ func (p *process) writeMetrics(w io.Writer) {
 	if len(*p.cells.Load()) > 0 {
 		p.pool.WriteMetrics(w)
 	}
+	for _, c := range *p.cells.Load() {
+		c.core.WriteMetrics(w)
+	}
 }
 
 func (p *process) edgeChannels() []channels.Standing {
