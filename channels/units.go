@@ -13,7 +13,7 @@ type Units map[string]Unit
 // A Unit is how a channel counts one currency.
 type Unit struct {
 	Decimals int   `yaml:"decimals"` // It counts in whole units with this many decimals. Required.
-	Step     int64 `yaml:"step"`     // That count must be a multiple of this. By default 1.
+	Step     int64 `yaml:"step"`     // That count must be a multiple of this. By default `1`.
 }
 
 // ToChannel converts minor units to the channel's. It reports false if that would mean rounding.

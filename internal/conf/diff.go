@@ -46,7 +46,7 @@ func flatten(leaves map[string]leaf, path string, value reflect.Value, restart b
 	case value.Kind() == reflect.Pointer:
 		flatten(leaves, path, value.Elem(), restart)
 	case hasSettings(value.Type()):
-		for name, field := range settings(value.Type()) {
+		for name, field := range Settings(value.Type()) {
 			flatten(leaves, path+"."+name, value.FieldByIndex(field.Index), restart || field.Tag.Get("conf") == "restart")
 		}
 	case value.Kind() == reflect.Map:
@@ -73,7 +73,7 @@ func flatten(leaves map[string]leaf, path string, value reflect.Value, restart b
 
 func hasSettings(t reflect.Type) bool {
 	if t.Kind() == reflect.Struct {
-		for range settings(t) {
+		for range Settings(t) {
 			return true
 		}
 	}
@@ -83,7 +83,7 @@ func hasSettings(t reflect.Type) bool {
 // label names a list item by its fields tagged conf:"name", so that inserting an item changes no other.
 func label(item reflect.Value, index int) string {
 	var parts []string
-	for _, field := range settings(item.Type()) {
+	for _, field := range Settings(item.Type()) {
 		if value := item.FieldByIndex(field.Index); field.Tag.Get("conf") == "name" && !value.IsZero() {
 			parts = append(parts, fmt.Sprint(value))
 		}

@@ -96,7 +96,7 @@ func settingsOf(t reflect.Type, typeName string) []string {
 		return settingsOf(t.Elem(), typeName)
 	case reflect.Struct:
 		var names []string
-		for name, field := range settings(t) {
+		for name, field := range Settings(t) {
 			if t.String() == typeName {
 				names = append(names, name)
 			} else if names = settingsOf(field.Type, typeName); names != nil {
@@ -109,8 +109,8 @@ func settingsOf(t reflect.Type, typeName string) []string {
 	}
 }
 
-// settings yields a struct's fields by their YAML names, those of inlined structs included.
-func settings(t reflect.Type) iter.Seq2[string, reflect.StructField] {
+// Settings yields a struct's fields by their YAML names, those of inlined structs included.
+func Settings(t reflect.Type) iter.Seq2[string, reflect.StructField] {
 	return func(yield func(string, reflect.StructField) bool) {
 		for _, field := range reflect.VisibleFields(t) {
 			name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
