@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [shop.yaml]
+
+images:
+  - {name: tollgate, newName: registry.example.com/tollgate, newTag: your-version}
+
+# With no hash in its name, a change reaches the running pods, which reload it.
+generatorOptions: {disableNameSuffixHash: true}
+configMapGenerator:
+  - {name: tollgate-sidecar, files: [tollgate.yaml]}
