@@ -1,9 +1,12 @@
 GOLANGCI_LINT := bin/golangci-lint-v2.16.0
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION) $(1)"
 
-.PHONY: build run test lint bench clean
+.PHONY: build run test lint generate bench dist check-dist clean
 
 build: ## Write bin/tollgate, a static binary.
-	CGO_ENABLED=0 go build -o bin/tollgate ./cmd/tollgate
+	$(call BUILD) -o bin/tollgate ./cmd/tollgate
 
 run: build ## Start a gateway, a cell and simulated channels, and print a first payment.
 	@bin/tollgate up
@@ -18,13 +21,29 @@ lint: $(GOLANGCI_LINT) ## Check format, types, style and the import rules.
 	go vet ./...
 	$(GOLANGCI_LINT) run --allow-parallel-runners
 
+generate: ## Write docs/configuration.md and docs/config.schema.json from the config's structs.
+	go run ./internal/reference
+
 bench: build ## Measure Tollgate beside its peers; docs/performance.md says what that needs.
 	@status=0; for name in edge ledger routing hang cells fleet reconcile security; do \
 		bin/tollgate bench $$name $(BENCHFLAGS) || status=1; \
 	done; exit $$status
 
+# git archive dates every file by the commit, and takes none that is untracked, such as a secret.
+dist: ## Write an archive for each platform to dist/, with checksums.
+	rm -rf dist && mkdir dist
+	@set -e; tree=$$(git stash create); for platform in $(PLATFORMS); do \
+		name=tollgate_$(VERSION)_$${platform%/*}_$${platform#*/}; echo dist/$$name.tar.gz; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(call BUILD,-s -w) -o dist/tollgate ./cmd/tollgate; \
+		git -c tar.umask=022 archive -o dist/$$name.tar.gz --prefix=$$name/ --add-file=dist/tollgate $${tree:-HEAD} README.md CHANGELOG.md docs deploy; \
+	done
+	rm dist/tollgate && cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
+
+check-dist: dist ## Check the archives, and take a payment with one and with a build of a fresh clone.
+	.ci/check-dist $(VERSION)
+
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(@:bin/golangci-lint-%=%)

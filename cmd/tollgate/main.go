@@ -30,6 +30,7 @@ type commands struct {
 	Backup  backupCommand  `cmd:"" group:"Operate" help:"Copy a running SQLite cell to a file."`
 	Restore restoreCommand `cmd:"" group:"Operate" help:"Make a backup a stopped SQLite cell's database."`
 	Bench   benchCommand   `cmd:"" group:"Operate" help:"Send load, or measure Tollgate beside its peers."`
+	Version versionCommand `cmd:"" group:"Operate" help:"Print the version, the commit and the platform."`
 
 	Statement statementCommand `cmd:"" group:"Reconcile" help:"Read and check a channel's statement, and print its totals."`
 	Reconcile reconcileCommand `cmd:"" group:"Reconcile" help:"Match channels' statements, work on cases, and report on settlement."`
