@@ -129,7 +129,11 @@ func (c *cell) faults() []string {
 	defer books.Close()
 	transit := verify.NewTransit(clock.At(c.now()))
 	report, err := verify.Books(context.Background(), books, transit)
-	c.ok(err)
+	if c.ok(err); transit.Faults() != nil {
+		transit = transit.Again()
+		report, err = verify.Books(context.Background(), books, transit)
+		c.ok(err)
+	}
 	return append(report.Faults, transit.Faults()...)
 }
 

@@ -209,7 +209,7 @@ func (w *work) adjust(k *cases.Case, a cases.Adjustment) error {
 	if a.Merchant == k.Merchant {
 		view.PaymentID = k.PaymentID
 	}
-	return w.publish(owner{merchant: a.Merchant, partition: k.Partition}, ledger.AdjustmentEvent, k.ID, "", view, a.Entry(k.Channel))
+	return w.publish(owner{merchant: a.Merchant, partition: k.Partition}, ledger.AdjustmentEvent, k.ID, "", view, k.Entry(a))
 }
 
 var errNoCase = problem.NotFound.New("there is no such case")

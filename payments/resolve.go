@@ -121,6 +121,9 @@ func (c *Core) Resolve(caller *Caller, caseID string, request cases.Resolution) 
 			if r.Currency = cmp.Or(strings.ToUpper(r.Currency), k.Currency()); !money.IsCurrency(r.Currency) {
 				return problem.InvalidRequest.New("currency must be an ISO 4217 code")
 			}
+			if k.Shortfall != nil && (r.Fee != 0 || r.Currency != k.Currency()) {
+				return problem.InvalidRequest.New("a shortfall takes an amount in %s, and no fee", k.Currency())
+			}
 			if !r.Platform {
 				r.Merchant = cmp.Or(r.Merchant, k.Merchant)
 				if err := cmp.Or(require(r.Merchant != "", "this is no merchant's: give merchant, or platform"), c.CheckMerchant(r.Merchant)); err != nil {

@@ -91,7 +91,7 @@ func TestViewsNameAMissingCellAndVerifyMatchesHalves(t *testing.T) {
 	e.sql(west, "DELETE FROM arrivals")
 	e.sql(east, "UPDATE transfers SET status = 'processing', due_at = 1")
 	awaitAnswer(t, "200 succeeded", e.as(eve), "GET /v1/transfers/"+sent.ID, "", "")
-	contains(t, e.run(1, "verify"), ", 30 more minor units of USD were received than sent")
+	contains(t, e.run(1, "verify"), ", 30 more minor units of USD were received than sent", sent.ID+": it was received 2 times, and sent 1")
 
 	west.stop()
 	restoreWest()

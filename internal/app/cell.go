@@ -99,7 +99,7 @@ func (p *process) openCell(ctx context.Context, config *Cell) (*cell, error) {
 		notifier: notify.New(books, log, Now), admitted: make(chan struct{}),
 		signer: audit.NewSigner(books, &p.config.Audit, log, Now),
 	}
-	c.reconciler, c.mover = reconcile.New(c.core, books, log, Now), move.New(books, p.cluster, c.core.MasterKeys, log, Now)
+	c.reconciler, c.mover = reconcile.New(c.core, books, log, Now), move.New(books, p.cluster, c.core, c.signer.Attest, log, Now)
 	if err := c.core.CheckMasterKeys(&p.config.Encryption); err != nil {
 		return nil, err
 	}

@@ -44,18 +44,19 @@ func (c *Config) Verify(ctx context.Context, name string) (*Verdict, error) {
 		return nil, errors.New("the config has no such cell")
 	}
 	// What lies between running cells can look wrong for a moment: a commit was late, or a partition moved between readings.
+	// A later reading also names the transfers at fault.
 	const tries, pause = 3, time.Second
-	for try, began := 1, clock.At(time.Now()); ; try++ {
-		verdict, err := verifyCells(ctx, readers, began, name == "")
-		if err != nil || verdict.Faults == nil || len(readers) == 1 || try == tries {
+	for try, transit := 1, verify.NewTransit(clock.At(time.Now())); ; try, transit = try+1, transit.Again() {
+		verdict, err := verifyCells(ctx, readers, transit, name == "")
+		if err != nil || verdict.Faults == nil || try == tries {
 			return verdict, err
 		}
 		time.Sleep(pause)
 	}
 }
 
-func verifyCells(ctx context.Context, readers []*store.Reader, began clock.Time, all bool) (*Verdict, error) {
-	verdict, transit := &Verdict{Sound: true}, verify.NewTransit(began)
+func verifyCells(ctx context.Context, readers []*store.Reader, transit *verify.Transit, all bool) (*Verdict, error) {
+	verdict := &Verdict{Sound: true}
 	for _, books := range readers {
 		if err := transit.LeaveOutUnderWay(books); err != nil {
 			return nil, err

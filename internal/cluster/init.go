@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"tollgate/router"
 )
@@ -11,8 +12,8 @@ import (
 var (
 	// ClaimOp gives a cell its first partitions.
 	ClaimOp = Op[[]int, Status]{Name: "claim"}
-	// ConfirmOp lifts a cell's doubts. The question is who says so.
-	ConfirmOp = Op[string, Status]{Name: "confirm"}
+	// ConfirmOp lifts a cell's doubts. The question is who says so. After a restore it reads every cell's transfers.
+	ConfirmOp = Op[string, Status]{"confirm", 24 * time.Hour}
 )
 
 // Init gives every partition its first owner, by the config's ring, and can finish a run that was cut short.

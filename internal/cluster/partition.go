@@ -22,6 +22,7 @@ type Doubt string
 // The doubts.
 const (
 	Restored Doubt = "restored" // The database has gone back in time.
+	Mending  Doubt = "mending"  // It has been confirmed, and has yet to agree with the other cells on transfers.
 	Disputed Doubt = "disputed" // Another cell claims it with the same epoch.
 )
 

@@ -55,6 +55,8 @@ func (summaries Summaries) Trouble() (lines []string) {
 			lines = append(lines, s.Cell+" does not answer: "+s.Error)
 		case s.States[string(Restored)] != nil:
 			lines = append(lines, fmt.Sprintf("%s has been restored, or has lost commits. If its books are the best there are, run: tollgate cells confirm %[1]s", s.Cell))
+		case s.States[string(Mending)] != nil:
+			lines = append(lines, fmt.Sprintf("%s is mending its transfers after a restore. If the command that confirmed it has ended, run again: tollgate cells confirm %[1]s", s.Cell))
 		case s.States[string(Disputed)] != nil:
 			lines = append(lines, fmt.Sprintf("%s and another cell both claim %d partitions. If its books are the true ones, run: tollgate cells confirm %[1]s", s.Cell, len(s.States[string(Disputed)])))
 		case s.States[string(Superseded)] != nil:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
@@ -24,15 +25,20 @@ type pin struct {
 	hash string
 }
 
+// signings is when a pin was first signed, and last.
+type signings struct{ first, last clock.Time }
+
 // A chain is the check of one partition's journal against all that has been signed of it.
 type chain struct {
 	partition int
 	books     *store.Reader
 	row       *store.Partition
-	rivals    []*store.Reader    // Other cells that claimed it. An export would show their records too.
-	pins      map[pin]clock.Time // With when each was first signed.
+	rivals    []*store.Reader // Other cells that claimed it. An export would show their records too.
+	pins      map[pin]signings
+	eras      []era // One for each confirmed restore, in order.
 
-	ahead    []pin // Those not reached yet, in order.
+	ahead    []pin   // Those not reached yet, in order.
+	forks    []int64 // The confirmed heads that it has passed.
 	early    map[int64]*store.Line
 	shuffled bool // The rest must be read in order.
 	previous string
@@ -72,10 +78,11 @@ func (ch *chain) step(line *store.Line) bool {
 		ch.fault = name(line) + " is not the head that the partition's row names"
 	}
 	for ; ch.fault == "" && len(ch.ahead) > 0 && ch.ahead[0].seq == line.Seq; ch.ahead = ch.ahead[1:] {
-		if ch.ahead[0].hash != hash {
-			ch.fault = fmt.Sprintf("the chain has been rewritten from somewhere between record %d and %s, which was signed otherwise%s", ch.signedTo+1, name(line), ch.when(ch.ahead[0]))
+		if p := ch.ahead[0]; p.hash == hash {
+			ch.passes(p)
+		} else if !ch.excuses(p) {
+			ch.fault = fmt.Sprintf("the chain has been rewritten from somewhere between record %d and %s, which was signed otherwise%s", min(ch.signedTo+1, p.seq), name(line), ch.when(p))
 		}
-		ch.signedTo = line.Seq
 	}
 	ch.previous = hash
 	ch.records++
@@ -100,6 +107,7 @@ func (ch *chain) finish(ctx context.Context) error {
 			ch.fault = fmt.Sprintf("%s has it, and %s claims it too; run: tollgate cells status", ch.books.Cell(), rival.Cell())
 		}
 	}
+	ch.ahead = slices.DeleteFunc(ch.ahead, ch.excuses)
 	after, err := ch.books.Partition(ch.partition)
 	switch {
 	case err != nil:
@@ -120,9 +128,9 @@ func (ch *chain) finish(ctx context.Context) error {
 }
 
 func (ch *chain) when(p pin) string {
-	text := " at " + ch.pins[p].Std().Format("2006-01-02 15:04:05Z")
-	if ch.row.RestoredAt > ch.pins[p] {
-		text += ", before the partition was restored from a backup"
+	text := " at " + stamp(ch.pins[p].first)
+	if ch.row.RestoredAt > ch.pins[p].last {
+		text += "; the database says that it has been restored since, but no signed confirmation accounts for this"
 	}
 	return text
 }

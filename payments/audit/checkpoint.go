@@ -89,6 +89,8 @@ type Checkpoint struct {
 	Cell  string     `json:"cell"`
 	At    clock.Time `json:"at"`
 	Heads []Head     `json:"heads"`
+	// ConfirmedBy makes it a confirmation: this operator accepted that a restore had taken the chains back to the heads.
+	ConfirmedBy string `json:"confirmed_by,omitzero"`
 }
 
 // A Head is the latest record of one partition.

@@ -29,11 +29,13 @@ type Signer struct {
 	woken  chan struct{}
 	last   *Checkpoint // That this instance signed or, at first, found.
 	key    PublicKey   // That it was signed with.
+
+	shipped map[string]string // Where each confirmation has gone, by its note's name.
 }
 
 // NewSigner returns a signer for a checked config.
 func NewSigner(books *store.Store, config *Config, log *slog.Logger, now func() time.Time) *Signer {
-	s := &Signer{books: books, log: log, now: now, woken: make(chan struct{}, 1)}
+	s := &Signer{books: books, log: log, now: now, woken: make(chan struct{}, 1), shipped: map[string]string{}}
 	s.config.Store(config)
 	return s
 }
@@ -74,8 +76,9 @@ func (s *Signer) Run(ctx context.Context) {
 // one: signing then would make a forgery good.
 func (s *Signer) Sign() error {
 	config := s.config.Load()
-	next := &Checkpoint{Cell: s.books.Cell(), At: clock.At(s.now())}
+	next := &Checkpoint{Cell: s.books.Cell()}
 	if err := s.books.ReadAll(func(books *store.Reader, partitions []*store.Partition) error {
+		next.At = clock.At(s.now()) // After the heads are read, so that it is after any restore that they follow.
 		for _, p := range partitions {
 			if p.ReadableBy(next.Cell) {
 				next.Heads = append(next.Heads, Head{p.Number, p.Seq, p.Head})
@@ -92,8 +95,7 @@ func (s *Signer) Sign() error {
 	line := config.sign(next)
 	if err := s.books.Do(&store.Command{Partitions: []int{store.Local}, Apply: func(tx *store.Tx) error {
 		for _, name := range []string{latestNote, next.At.Std().Format(checkpointNotes + "15:04"), next.At.Std().Format(checkpointNotes + time.DateOnly)} {
-			tx.Notes.Get(name)
-			tx.Notes.Put(&store.Note{Name: name, Partition: store.Local, Body: string(line)})
+			keep(tx, name, line)
 		}
 		return nil
 	}}); err != nil {
@@ -108,7 +110,16 @@ func (s *Signer) Sign() error {
 	return nil
 }
 
+func keep(tx *store.Tx, name string, line []byte) {
+	tx.Notes.Get(name)
+	tx.Notes.Put(&store.Note{Name: name, Partition: store.Local, Body: string(line)})
+}
+
 func (s *Signer) checkContinues(books *store.Reader, partitions []*store.Partition, config *Config) error {
+	confirmations, err := s.confirmations(books, config)
+	if err != nil {
+		return err
+	}
 	if s.last == nil {
 		note, err := books.Note(latestNote)
 		if note == nil {
@@ -118,9 +129,16 @@ func (s *Signer) checkContinues(books *store.Reader, partitions []*store.Partiti
 			return fmt.Errorf("the last one cannot be believed: %w; if that key was ours, add it to audit.public_keys", err)
 		}
 	}
-	for _, head := range s.last.Heads {
-		// An operator has accepted the loss of a restored partition's tail.
-		if p := partitions[head.Partition]; !p.ReadableBy(books.Cell()) || p.RestoredAt >= s.last.At || head.Seq == 0 || p.Seq == head.Seq && p.Head == head.Hash {
+	heads := map[int]Head{}
+	for _, checkpoint := range append([]*Checkpoint{s.last}, confirmations...) {
+		for _, head := range checkpoint.Heads {
+			if checkpoint.At >= s.last.At { // An operator has since accepted the loss of what followed this head.
+				heads[head.Partition] = head
+			}
+		}
+	}
+	for _, head := range heads {
+		if p := partitions[head.Partition]; !p.ReadableBy(books.Cell()) || head.Seq == 0 || p.Seq == head.Seq && p.Head == head.Hash {
 			continue
 		}
 		if record, err := books.RecordAt(head.Partition, head.Seq); err != nil {

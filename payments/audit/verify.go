@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"tollgate/internal/clock"
 	"tollgate/payments/store"
 	"tollgate/router"
 )
@@ -29,11 +28,18 @@ type Report struct {
 	Unsigned    int64    `json:"unsigned"` // Of those, the ones after their chain's last checkpoint.
 	Checkpoints int      `json:"checkpoints"`
 	Faults      []string `json:"faults"` // The first hundred; for a chain, its first bad record.
+
+	Restores []*Restore `json:"restores"` // Oldest first. What they lost is no fault.
 }
 
 func (r *Report) String() string {
 	text := fmt.Sprintf("%d records and %d checkpoints. %d records are newer than their last checkpoint.\n", r.Records, r.Checkpoints, r.Unsigned)
-	if r.Sound {
+	for _, restore := range r.Restores {
+		text += restore.String() + "\n"
+	}
+	if r.Sound && r.Restores != nil {
+		return text + "The rest of the audit trail is whole.\n"
+	} else if r.Sound {
 		return text + "The audit trail is whole.\n"
 	}
 	return text + strings.Join(r.Faults, "\n") + "\n"
@@ -87,7 +93,11 @@ func Verify(ctx context.Context, cells []*store.Reader, trusted []PublicKey, shi
 		if c.Records, c.Unsigned = c.Records+ch.records, c.Unsigned+ch.records-ch.signedTo; ch.fault != "" {
 			c.fault("partition %d: %s", ch.partition, ch.fault)
 		}
+		for _, e := range ch.eras {
+			e.end.Lost += e.lost
+		}
 	}
+	slices.SortFunc(c.Restores, func(a, b *Restore) int { return cmp.Compare(a.At, b.At) })
 	c.Sound = c.Faults == nil
 	return &c.Report, nil
 }
@@ -108,12 +118,29 @@ func (c *check) take(where string, line []byte) {
 	c.signers[checkpoint.Cell] = true
 	for _, head := range checkpoint.Heads {
 		ch, p := &c.chains[head.Partition], pin{head.Seq, head.Hash}
-		if _, known := ch.pins[p]; head.Seq > 0 && !known && c.pins <= maxPins {
-			if c.pins++; ch.pins == nil {
-				ch.pins = map[pin]clock.Time{}
-			}
-			ch.pins[p] = checkpoint.At
+		if head.Seq == 0 || c.pins > maxPins {
+			continue
 		}
+		if ch.pins == nil {
+			ch.pins = map[pin]signings{}
+		}
+		signed, known := ch.pins[p]
+		if !known {
+			c.pins, signed.first = c.pins+1, checkpoint.At
+		}
+		ch.pins[p] = signings{min(signed.first, checkpoint.At), max(signed.last, checkpoint.At)}
+	}
+	restore := Restore{Cell: checkpoint.Cell, At: checkpoint.At, ConfirmedBy: checkpoint.ConfirmedBy}
+	if restore.ConfirmedBy == "" || slices.ContainsFunc(c.Restores, func(known *Restore) bool { return *known == restore }) {
+		return
+	}
+	c.Restores = append(c.Restores, &restore)
+	for _, head := range checkpoint.Heads {
+		ch := &c.chains[head.Partition]
+		if ch.eras = append(ch.eras, era{end: &restore, head: pin{head.Seq, head.Hash}}); head.Seq == 0 {
+			ch.forks = []int64{0} // Every chain passes that.
+		}
+		slices.SortFunc(ch.eras, func(a, b era) int { return cmp.Compare(a.end.At, b.end.At) })
 	}
 }
 

@@ -51,6 +51,7 @@ type Case struct {
 
 	Ours        *statement.Row `json:"ours"` // Its time is when it succeeded, if it ever did.
 	Doubt       *Doubt         `json:"doubt,omitzero"`
+	Shortfall   *Shortfall     `json:"shortfall,omitzero"`
 	Statements  Statements     `json:"statements,omitzero"`
 	Adjustments []Adjustment   `json:"adjustments,omitempty"`
 	Accepted    Finding        `json:"accepted,omitzero"` // What the statements showed when an operator resolved it.
@@ -69,6 +70,14 @@ type Doubt struct {
 	Amount   int64  `json:"amount,omitzero"` // As the message had them.
 	Currency string `json:"currency,omitzero"`
 	Accepted bool   `json:"accepted,omitzero"` // By an operator.
+}
+
+// A Shortfall is what a wallet lacked when a transfer that a restore had forgotten was booked again.
+// Its case has no channel, and the transfer's id for a reference.
+type Shortfall struct {
+	User     string `json:"user"`
+	Amount   int64  `json:"amount"`
+	Currency string `json:"currency"`
 }
 
 // Statements is what the statements imported so far say.
@@ -101,13 +110,21 @@ type Adjustment struct {
 	Approver string `json:"approver,omitzero"` // Empty if it was automatic.
 }
 
-// Entry returns what the adjustment moves.
-func (a Adjustment) Entry(channel string) ledger.Entry {
+// Account returns the one that the case's adjustments put right.
+func (c *Case) Account() ledger.Account {
+	if c.Shortfall != nil {
+		return ledger.Shortfall
+	}
+	return ledger.Channel(c.Channel)
+}
+
+// Entry returns what an adjustment of the case moves.
+func (c *Case) Entry(a Adjustment) ledger.Entry {
 	party := ledger.Platform
 	if a.Merchant != "" {
 		party = ledger.Merchant(a.Merchant)
 	}
-	return ledger.Move(a.Amount, a.Currency, ledger.Channel(channel), party).And(a.Fee, party, ledger.Fees(channel))
+	return ledger.Move(a.Amount, a.Currency, c.Account(), party).And(a.Fee, party, ledger.Fees(c.Channel))
 }
 
 // A Resolution is how an operator ends a case. With only a reason, it accepts the difference as it is.
@@ -200,6 +217,8 @@ func (c *Case) Currency() string {
 		return c.Ours.Currency
 	case len(c.Statements.Lines) > 0:
 		return c.Statements.Lines[0].Currency
+	case c.Shortfall != nil:
+		return c.Shortfall.Currency
 	case c.Doubt != nil:
 		return c.Doubt.Currency
 	case len(c.Adjustments) > 0:

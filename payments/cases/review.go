@@ -109,6 +109,8 @@ func (c *Case) NeedsQuery() bool {
 func (c *Case) difference() Finding {
 	rows, found := c.rows(), Finding{}
 	switch {
+	case c.Shortfall != nil:
+		return c.unborne()
 	case len(rows) > 1 && c.Ours != nil:
 		found = Found(match.Duplicate, "the statements list it %d times, for %s", len(rows), amountOf(&rows[1]))
 	case len(rows) > 0:
@@ -137,6 +139,16 @@ func (c *Case) difference() Finding {
 	default:
 		return Found(match.Amount, "the statements differ from our record by %s, but it was adjusted by %s", major(gap, c.Currency()), major(booked, c.Currency()))
 	}
+}
+
+// unborne returns the part of a shortfall that no adjustment has given to anybody.
+func (c *Case) unborne() Finding {
+	s := c.Shortfall
+	if booked, _, _ := c.adjusted(); booked != -s.Amount {
+		return Finding{"shortfall", "P0", fmt.Sprintf("a restore forgot this transfer, and the wallet of %q lacked %s of it; nobody bears %s",
+			s.User, major(s.Amount, s.Currency), major(s.Amount+booked, s.Currency))}
+	}
+	return Finding{}
 }
 
 // unbookedFee compares the fees of rows whose amounts an adjustment has accounted for.

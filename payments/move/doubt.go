@@ -78,7 +78,10 @@ func (m *Mover) confirm(operator string) error {
 	if err := m.finishHandovers(statuses, claims); err != nil {
 		return err
 	}
-	return m.books.Confirm(claims, operator, m.now())
+	if err := m.books.Confirm(claims, operator, m.now(), m.attest); err != nil {
+		return err
+	}
+	return m.mend()
 }
 
 // finishHandovers gives each partition to a target that waits with a whole copy, if that has records which this

@@ -16,6 +16,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/problem"
+	"tollgate/payments"
 	"tollgate/payments/store"
 )
 
@@ -36,7 +37,8 @@ type Mover struct {
 	log   *slog.Logger
 	clock func() time.Time
 
-	masters func() []string // The ids of the master keys in force.
+	core   *payments.Core
+	attest store.Attest
 
 	running context.Context // Ends when the instance stops.
 	stop    context.CancelFunc
@@ -47,8 +49,8 @@ type Mover struct {
 }
 
 // New returns a mover. Its background work begins with Run.
-func New(books *store.Store, cells *cluster.Cluster, masters func() []string, log *slog.Logger, now func() time.Time) *Mover {
-	m := &Mover{books: books, cells: cells, masters: masters, log: log, clock: now}
+func New(books *store.Store, cells *cluster.Cluster, core *payments.Core, attest store.Attest, log *slog.Logger, now func() time.Time) *Mover {
+	m := &Mover{books: books, cells: cells, core: core, attest: attest, log: log, clock: now}
 	m.running, m.stop = context.WithCancel(context.Background())
 	return m
 }
@@ -72,7 +74,7 @@ func (m *Mover) Endpoints() []cluster.Endpoint {
 		cluster.ConfirmOp.Endpoint(func(operator string) (cluster.Status, error) { return status(m.confirm(operator)) }),
 		cluster.PullOp.Endpoint(func(step cluster.Step) (cluster.None, error) { return cluster.None{}, m.pull(step) }),
 		beginOp.Endpoint(m.begin), renewOp.Endpoint(m.renew), pageOp.Endpoint(m.page), checksumsOp.Endpoint(m.checksums),
-		changesOp.Endpoint(m.changes), handOverOp.Endpoint(m.handOver), callOffOp.Endpoint(m.callOff),
+		changesOp.Endpoint(m.changes), handOverOp.Endpoint(m.handOver), callOffOp.Endpoint(m.callOff), m.core.HalvesEndpoint(),
 	}
 }
 

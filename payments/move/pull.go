@@ -67,7 +67,7 @@ func (p *pull) keepAlive(ctx context.Context) {
 }
 
 func (p *pull) run(ctx context.Context) error {
-	if _, err := beginOp.Ask(p.cells, p.source, beginning{p.ticket, p.books.Cell(), store.Layout(), p.masters()}); err != nil {
+	if _, err := beginOp.Ask(p.cells, p.source, beginning{p.ticket, p.books.Cell(), store.Layout(), p.core.MasterKeys()}); err != nil {
 		return err
 	}
 	for at := (store.Place{}); !at.Ended(); Reached("target saved a page") {

@@ -34,7 +34,7 @@ func (m *Mover) begin(b beginning) (cluster.None, error) {
 	if b.Layout != store.Layout() {
 		return cluster.None{}, problem.InvalidState.New("the two cells run versions of Tollgate whose tables differ; upgrade both first")
 	}
-	if slices.ContainsFunc(m.masters(), func(id string) bool { return !slices.Contains(b.Masters, id) }) { // It could not read what it was sent.
+	if slices.ContainsFunc(m.core.MasterKeys(), func(id string) bool { return !slices.Contains(b.Masters, id) }) { // It could not read what it was sent.
 		return cluster.None{}, problem.InvalidState.New("%s lacks a master key that %s has; give both the same encryption.master_keys first", b.To, m.books.Cell())
 	}
 	if !m.cells.Has(b.To) { // It could hand nothing on to the new owner.

@@ -154,9 +154,12 @@ var errCleared = errors.New("another instance has cleared the partition")
 func (m *Mover) count(partitions []*store.Partition) {
 	counts := map[string]float64{"served": 0, "moving": 0, "restored": 0, "disputed": 0, "superseded": 0}
 	for _, p := range partitions {
-		if p.Doubt != "" {
+		switch {
+		case p.Doubt == cluster.Mending: // Its users are no better off yet.
+			counts["restored"]++
+		case p.Doubt != "":
 			counts[string(p.Doubt)]++
-		} else if p.Owner == m.books.Cell() {
+		case p.Owner == m.books.Cell():
 			counts["served"]++
 		}
 		if p.Stage == cluster.Superseded {

@@ -209,14 +209,18 @@ func (s *Store) Claim(partitions []int) error {
 	})
 }
 
+// Attest is given the rows of restored partitions as an operator found them, in the commit that confirms them.
+type Attest func(tx *Tx, restored []Partition, operator string)
+
 // Confirm declares this cell's books the true ones for each partition that no other has a later claim on.
-// Its epochs pass all those known, so that any rival gives way.
-func (s *Store) Confirm(known [router.Home + 1]router.Claim, operator string, now clock.Time) error {
-	return s.Do(&Command{Beside: everyPartition, Apply: func(tx *Tx) error {
+// Its epochs pass all those known, so that any rival gives way. Those that were restored are left to be mended.
+func (s *Store) Confirm(known [router.Home + 1]router.Claim, operator string, now clock.Time, attest Attest) error {
+	return s.Do(&Command{Partitions: []int{Local}, Beside: everyPartition, Apply: func(tx *Tx) error {
+		var restored []Partition
 		noted := false
 		uphold := func(p *Partition, rival router.Claim) {
 			if p.Epoch, p.Stage, p.Move = max(p.Epoch, rival.Epoch)+1, cluster.Settled, nil; p.Doubt == cluster.Restored {
-				p.RestoredAt = now
+				p.Doubt, p.RestoredAt, restored = cluster.Mending, now, append(restored, *p)
 			}
 			if !noted {
 				tx.Append(&Record{Partition: p.Number, At: now, Type: ActionPrefix + "confirm_books", Operator: operator, Object: `{"cell":"` + s.cell + `"}`})
@@ -239,7 +243,12 @@ func (s *Store) Confirm(known [router.Home + 1]router.Claim, operator string, no
 			case p.Stage == cluster.Ready: // It may have been served since. Its doubt is for when it is taken up.
 				continue
 			}
-			p.Doubt = ""
+			if p.Doubt != cluster.Mending || p.Owner != s.cell {
+				p.Doubt = ""
+			}
+		}
+		if restored != nil {
+			attest(tx, restored, operator)
 		}
 		tx.exec(newLife, nextLife())
 		return nil

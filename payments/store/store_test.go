@@ -272,7 +272,9 @@ func TestBackupUnderWritesAndRestore(t *testing.T) {
 		t.Fatalf("the backup has %d deposits, but %d were acknowledged before it", saved, before)
 	}
 	wantError(t, again.Do(deposit("before it is confirmed")), store.ErrInDoubt)
-	must(t, again.Confirm([router.Home + 1]router.Claim{}, "olga", 1))
+	must(t, again.Confirm([router.Home + 1]router.Claim{}, "olga", 1, func(*store.Tx, []store.Partition, string) {}))
+	wantError(t, again.Do(deposit("before it is mended")), store.ErrInDoubt)
+	run(t, connect(t, restored), "UPDATE partitions SET doubt = '' WHERE doubt = 'mending'")
 	must(t, again.Do(deposit("after the restore")))
 	till, err := again.Slices("till")
 	if must(t, err); till[0].Balance != saved+1 {

@@ -38,7 +38,7 @@ func (p *pass) checkCase(k *cases.Case) {
 			party = ledger.Merchant(a.Merchant)
 		}
 		want = want.with(ledger.AdjustmentEvent, "", ledger.Entry{Currency: a.Currency, Legs: []ledger.Leg{
-			{Account: ledger.Channel(k.Channel), Amount: -a.Amount}, {Account: ledger.Fees(k.Channel), Amount: a.Fee}, {Account: party, Amount: a.Amount - a.Fee},
+			{Account: k.Account(), Amount: -a.Amount}, {Account: ledger.Fees(k.Channel), Amount: a.Fee}, {Account: party, Amount: a.Amount - a.Fee},
 		}})
 		if a.Amount != 0 && a.Approver == "" {
 			p.fault("%s: its amount was adjusted with no approval", k.ID)
