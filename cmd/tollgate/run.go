@@ -37,28 +37,37 @@ type upCommand struct {
 	Listen      string `placeholder:"ADDRESS" help:"The gateway's address (default: 127.0.0.1:8080)."`
 	AdminListen string `placeholder:"ADDRESS" help:"The admin listener's address (default: 127.0.0.1:9090)."`
 	Cells       int    `placeholder:"N" help:"How many cells a new folder gets (default: 1)."`
+	Demo        bool   `help:"Send steady traffic to the simulated channels, and have one hang now and then."`
 }
 
 const welcome = `
 Tollgate is up.
 
-  gateway   %s
-  admin     %s  (/metrics, /healthz, /readyz)
-  config    %s
+  gateway   %[1]s
+  console   %[2]s/  (also /metrics, /healthz and /readyz)
+  config    %[3]s
 
-Take a first payment, from another terminal:
+Sign in to the console with the admin_token that this prints, in another terminal:
 
-  %s call POST /v1/payments '{"order_no":"order-%d","amount":1999,"currency":"USD","method":"card"}' --user alice%s
+  %[4]s credentials%[5]s
+
+Take a first payment:
+
+  %[4]s call POST /v1/payments '{"order_no":"order-%[6]d","amount":1999,"currency":"USD","method":"card"}' --user alice%[5]s
 
 `
 
 func (c *upCommand) Run(ctx context.Context) error {
-	return app.Up(ctx, app.UpOptions(*c), os.Stderr, func(at app.Addresses) {
+	options := app.UpOptions{Dir: c.Dir, Listen: c.Listen, AdminListen: c.AdminListen, Cells: c.Cells}
+	if c.Demo {
+		options.Demo = os.Stdout
+	}
+	return app.Up(ctx, options, os.Stderr, func(gateway, admin string) {
 		dirFlag := ""
 		if c.Dir != defaultDir {
 			dirFlag = " --dir " + shellWord(c.Dir)
 		}
-		fmt.Printf(welcome, at.Gateway, at.Admin, filepath.Join(c.Dir, "tollgate.yaml"), shellWord(os.Args[0]), time.Now().Unix(), dirFlag)
+		fmt.Printf(welcome, gateway, admin, filepath.Join(c.Dir, "tollgate.yaml"), shellWord(os.Args[0]), dirFlag, time.Now().Unix())
 	})
 }
 

@@ -22,9 +22,12 @@ type Credentials struct {
 	Token      string `json:"token"`
 	AdminURL   string `json:"admin_url"`
 	AdminToken string `json:"admin_token"`
+	// ApproverToken is a second operator's, who can approve what the first proposes.
+	ApproverToken string `json:"approver_token,omitempty"`
 }
 
-// Credentials returns the first merchant's first key, a server's if it has one, and the first admin's token.
+// Credentials returns the first merchant's first key, a server's if it has one, and the tokens of the first admin and
+// the first operator with the role finance.
 func (c *Config) Credentials() Credentials {
 	found := Credentials{
 		URL:      urlOf(c.Gateway.Listen, c.Gateway.TLS.Certificate != nil),
@@ -32,10 +35,15 @@ func (c *Config) Credentials() Credentials {
 	}
 	key := c.firstKey()
 	found.KeyID, found.Secret = key.ID, string(key.Secret)
-	if i := slices.IndexFunc(c.Admin.Operators, func(o admin.Operator) bool { return o.Role == admin.RoleAdmin }); i >= 0 {
-		found.AdminToken = string(c.Admin.Operators[i].Token)
-	}
+	found.AdminToken, found.ApproverToken = c.firstToken(admin.RoleAdmin), c.firstToken(admin.RoleFinance)
 	return found
+}
+
+func (c *Config) firstToken(role admin.Role) string {
+	if i := slices.IndexFunc(c.Admin.Operators, func(o admin.Operator) bool { return o.Role == role }); i >= 0 {
+		return string(c.Admin.Operators[i].Token)
+	}
+	return ""
 }
 
 // firstKey is blank if the config has no key of its own kind.

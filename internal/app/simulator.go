@@ -19,11 +19,12 @@ func RunSimulator(ctx context.Context, configPath string, logs io.Writer) error 
 		if err != nil {
 			return err
 		}
-		return p.startSimulator(listener)
+		_, err = p.startSimulator(listener)
+		return err
 	})
 }
 
-func (p *process) startSimulator(listener net.Listener) error {
+func (p *process) startSimulator(listener net.Listener) (*sim.Server, error) {
 	config := *p.config.Simulator
 	config.Channels = map[string]sim.Terms{}
 	for _, c := range p.config.Channels {
@@ -34,5 +35,5 @@ func (p *process) startSimulator(listener net.Listener) error {
 		p.simulating = true
 		p.serve("simulator", simulator, listener)
 	}
-	return err
+	return simulator, err
 }

@@ -34,19 +34,38 @@ const maxUpCells = 16
 type UpOptions struct {
 	Dir, Listen, AdminListen string
 	Cells                    int
+	Demo                     io.Writer // If not nil, the demo runs, and tells its story here.
 }
 
 // An up is a process that plays every role.
 type up struct {
 	*process
 	dir       string
+	isDemo    bool
 	at        Addresses
+	simulator *sim.Server
 	instances map[string]router.Endpoint // Each running cell's, as the config has it.
 	arrivals  map[*cell]net.Listener     // Cells that are open, and have yet to be served.
 }
 
-// Up runs a gateway, the cells and the simulator in one process until ctx ends. It calls started once they serve.
-func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Addresses)) error {
+// Up runs a gateway, the cells and the simulator in one process until ctx ends. Once they serve,
+// it calls started with the URLs of the gateway and the admin listener.
+func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(gateway, admin string)) error {
+	return runUp(ctx, options, logs, func(u *up) {
+		started(urlOf(u.at.Gateway, u.config.Gateway.TLS.Certificate != nil), urlOf(u.at.Admin, u.config.Admin.TLS.Certificate != nil))
+		if u.isDemo {
+			d := u.newDemo(options.Demo, demoScript)
+			u.background(func(running context.Context) {
+				running, stop := context.WithCancel(running)
+				defer stop()
+				defer context.AfterFunc(ctx, stop)() // Before the gateway drains.
+				d.run(running, time.Tick(demoTick))
+			})
+		}
+	})
+}
+
+func runUp(ctx context.Context, options UpOptions, logs io.Writer, started func(*up)) error {
 	if err := options.writeFirstConfig(); err != nil {
 		return err
 	}
@@ -54,7 +73,10 @@ func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Add
 		if options.Cells != 0 && options.Cells != len(p.config.Cells) {
 			return fmt.Errorf("%s lists %d cells; to change that, edit its cells, then run: tollgate cells rebalance", p.path, len(p.config.Cells))
 		}
-		u := &up{p, options.Dir, Addresses{Cells: map[string]string{}}, map[string]router.Endpoint{}, map[*cell]net.Listener{}}
+		u := &up{
+			process: p, dir: options.Dir, isDemo: options.Demo != nil, at: Addresses{Cells: map[string]string{}},
+			instances: map[string]router.Endpoint{}, arrivals: map[*cell]net.Listener{},
+		}
 		if err := u.start(ctx, options); err != nil {
 			return err
 		}
@@ -64,7 +86,7 @@ func Up(ctx context.Context, options UpOptions, logs io.Writer, started func(Add
 				p.log.Error("cannot start a new cell", "error", err)
 			}
 		}
-		started(u.at)
+		started(u)
 		return nil
 	})
 }
@@ -99,7 +121,7 @@ func (u *up) start(ctx context.Context, options UpOptions) error {
 	}
 	u.adopt(u.config)
 	if simulator != nil {
-		if err := u.startSimulator(simulator); err != nil {
+		if u.simulator, err = u.startSimulator(simulator); err != nil {
 			return err
 		}
 	}
@@ -126,6 +148,11 @@ func (u *up) start(ctx context.Context, options UpOptions) error {
 func (u *up) fit(ctx context.Context, config *Config) error {
 	if len(config.Cells) == 0 || len(config.Cells) > maxUpCells {
 		return fmt.Errorf("up runs 1 to %d cells; for more, use tollgate gateway and tollgate cell", maxUpCells)
+	}
+	if u.isDemo { // At each reload too, and before any database is opened.
+		if err := config.checkDemo(); err != nil {
+			return err
+		}
 	}
 	for _, listed := range config.Cells {
 		cell, err := config.Cell(listed.Name)

@@ -1,5 +1,5 @@
 # Made by tollgate up, with fresh secrets. Edits take effect as you save.
-# docs/configuration.md lists every setting. Where a port is 0, up picks a free one at each start.
+# docs/configuration.md lists every setting. Where a port is 0, up picks a free one; the simulator keeps its last if it can.
 
 gateway:
   listen: "$LISTEN"
@@ -12,6 +12,7 @@ admin:
   listen: "$ADMIN_LISTEN"
   operators:
     - {name: admin, role: admin, token: $ADMIN_TOKEN, may_reveal: true}
+    - {name: approver, role: finance, token: $APPROVER_TOKEN} # Nobody may approve their own proposal.
 
 tokens:
   keys:
