@@ -37,7 +37,7 @@ func (t *trail) open(ctx context.Context, use func([]*store.Reader, audit.Config
 		for _, listed := range config.Cells {
 			cell, err := config.Cell(listed.Name)
 			if err != nil {
-				return err
+				return exitUsage.because(err)
 			}
 			databases, settings = append(databases, string(cell.Database)), config.Audit
 		}
@@ -46,7 +46,7 @@ func (t *trail) open(ctx context.Context, use func([]*store.Reader, audit.Config
 	for _, address := range databases {
 		books, err := store.OpenAnyReader(ctx, address)
 		if err != nil {
-			return err
+			return exitUsage.because(err)
 		}
 		defer books.Close()
 		cells = append(cells, books)
@@ -67,7 +67,7 @@ func (c *auditVerifyCommand) Run(ctx context.Context) error {
 			c.PublicKey = config.Trusted()
 		}
 		if c.PublicKey == nil {
-			return errors.New("give --public-key, as tollgate audit public-key prints it")
+			return exitUsage.errorf("give --public-key, as tollgate audit public-key prints it")
 		}
 		if _, missing := os.Stat(config.ShipTo); c.Checkpoints == nil && missing == nil { // It may be on the cells' machines.
 			c.Checkpoints = []string{config.ShipTo}
@@ -77,7 +77,7 @@ func (c *auditVerifyCommand) Run(ctx context.Context) error {
 		}
 		report, err := audit.Verify(ctx, cells, c.PublicKey, c.Checkpoints)
 		if err != nil {
-			return err
+			return exitUsage.because(err)
 		}
 		if err := c.print(report); err != nil || report.Sound {
 			return err
@@ -94,7 +94,7 @@ type auditExportCommand struct {
 
 func (c *auditExportCommand) Run(ctx context.Context) error {
 	if c.To = cmp.Or(c.To, clock.At(time.Now())+1); c.From >= c.To {
-		return errors.New("--from must be before --to")
+		return exitUsage.errorf("--from must be before --to")
 	}
 	return c.open(ctx, func(cells []*store.Reader, _ audit.Config) error {
 		return audit.Export(ctx, cells, c.From, c.To, os.Stdout)
@@ -109,7 +109,7 @@ func (c *auditPublicKeyCommand) Run() error {
 		return err
 	}
 	if config.Audit.SigningKey == "" {
-		return errors.New("the config has no audit.signing_key")
+		return exitUsage.errorf("the config has no audit.signing_key")
 	}
 	_, err = fmt.Println(config.Audit.Trusted()[0])
 	return err

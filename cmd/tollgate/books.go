@@ -12,6 +12,7 @@ import (
 // cellBooks is the flags that name one cell's database.
 type cellBooks struct {
 	deployment
+	output
 	Name string `help:"The cell, if the config has several."`
 }
 
@@ -20,7 +21,8 @@ func (c *cellBooks) cell() (*app.Cell, error) {
 	if err != nil {
 		return nil, err
 	}
-	return config.Cell(c.Name)
+	cell, err := config.Cell(c.Name)
+	return cell, exitUsage.because(err)
 }
 
 type verifyCommand struct {
@@ -36,7 +38,7 @@ func (c *verifyCommand) Run(ctx context.Context) error {
 	}
 	verdict, err := config.Verify(ctx, c.Name)
 	if err != nil {
-		return err
+		return exitUsage.because(err)
 	}
 	if err := c.print(verdict); err != nil || verdict.Sound {
 		return err
@@ -61,7 +63,7 @@ func (c *backupCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return checkCopy(ctx, c.File, cell.Name)
+	return c.checkCopy(ctx, c.File, cell.Name)
 }
 
 type restoreCommand struct {
@@ -77,20 +79,20 @@ func (c *restoreCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = checkCopy(ctx, string(cell.Database), cell.Name); err == nil {
-		fmt.Println("It serves nobody until you have started it and run: tollgate cells confirm", cell.Name)
-	}
-	return err
+	return c.checkCopy(ctx, string(cell.Database), cell.Name, "It serves nobody until you have started it and run: tollgate cells confirm "+cell.Name)
 }
 
-func checkCopy(ctx context.Context, path, cell string) error {
+func (c *cellBooks) checkCopy(ctx context.Context, path, cell string, next ...string) error {
 	report, err := app.VerifyDatabase(ctx, path, cell)
 	if err != nil {
 		return err
 	}
-	if report.FaultCount > 0 {
-		return fmt.Errorf("%s is written, but its books have %d faults; the first: %s", path, report.FaultCount, report.Faults[0])
-	}
-	fmt.Printf("%s holds %d payments and %d journal records of %s, and its books are sound.\n", path, report.Payments, report.Records, cell)
-	return nil
+	return c.show(report, func(s *screen) {
+		if report.FaultCount > 0 {
+			s.failure = fmt.Errorf("%s is written, but its books have %s; the first: %s", path, counted(report.FaultCount, "fault"), report.Faults[0])
+			return
+		}
+		sound := fmt.Sprintf("%s holds %s and %s of %s, and its books are sound.", path, counted(report.Payments, "payment"), counted(report.Records, "journal record"), cell)
+		s.say(append([]string{sound}, next...)...)
+	})
 }

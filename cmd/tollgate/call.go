@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,17 +14,29 @@ import (
 	"tollgate/client"
 )
 
+type requestArgs struct {
+	Method string `arg:"" help:"GET, POST or PUT."`
+	Path   string `arg:"" help:"Like /v1/payments, with any query just as it is sent."`
+	Body   string `arg:"" optional:"" help:"The body, usually JSON."`
+}
+
+// Validate is kong's hook.
+func (r requestArgs) Validate() error {
+	if r.Path != "" && !strings.HasPrefix(r.Path, "/") {
+		return errors.New("the path must start with a slash, and have no scheme or host")
+	}
+	return nil
+}
+
 type callCommand struct {
 	target
-	Method         string `arg:"" help:"GET, POST or PUT."`
-	Path           string `arg:"" help:"Like /v1/payments."`
-	JSON           string `arg:"" optional:"" help:"The body."`
+	requestArgs
 	User           string `help:"Act for this user (default: the user of TOLLGATE_TOKEN, or else the whole merchant)."`
 	IdempotencyKey string `placeholder:"KEY" help:"Repeat an earlier call (default: a new key)."`
 }
 
 func (c *callCommand) Run(ctx context.Context) error {
-	credentials, config, err := c.credentials("TOLLGATE_KEY_ID")
+	credentials, config, err := c.credentials(keyIDVariable)
 	if err != nil {
 		return err
 	}
@@ -35,7 +46,7 @@ func (c *callCommand) Run(ctx context.Context) error {
 	}
 	if user == "" && credentials.Token != "" {
 		if user, err = client.UserOf(credentials.Token, "sub"); err != nil {
-			return fmt.Errorf("TOLLGATE_TOKEN: %w; give its user with --user", err)
+			return exitUsage.errorf("TOLLGATE_TOKEN: %w; give its user with --user", err)
 		}
 	}
 	caller := client.New(credentials.URL, credentials.KeyID, credentials.Secret)
@@ -49,11 +60,11 @@ func (c *callCommand) Run(ctx context.Context) error {
 	if method != http.MethodGet {
 		key = cmp.Or(key, rand.Text())
 	}
-	response, err := caller.Do(ctx, method, c.Path, key, []byte(c.JSON))
+	response, err := caller.Do(ctx, method, c.Path, key, []byte(c.Body))
 	if errors.Is(err, client.ErrOutcomeUnknown) && key != "" {
 		return fmt.Errorf("%w\nto find out, repeat the call with --idempotency-key %s", err, shellWord(key))
-	} else if err != nil {
-		return err
+	} else if err != nil { // It was a read, or never left.
+		return exitUnavailable.errorf("%w\nis the gateway running at %s?", err, credentials.URL)
 	}
 	return printResponse(response)
 }
@@ -61,10 +72,11 @@ func (c *callCommand) Run(ctx context.Context) error {
 // printResponse prints the body, and fails if it is a refusal.
 func printResponse(response *client.Response) error {
 	body := jsontext.Value(response.Body).Clone()
-	if body.Indent(jsontext.WithIndent("  ")) != nil {
-		body = response.Body
+	if body.Indent(jsontext.WithIndent("  ")) == nil {
+		fmt.Println(printableJSON(body))
+	} else {
+		fmt.Println(printableLines(string(response.Body)))
 	}
-	fmt.Fprintf(os.Stdout, "%s\n", body)
 	return response.Err()
 }
 
@@ -72,6 +84,7 @@ type credentialsCommand struct {
 	deployment
 	User  string   `default:"alice" help:"The token's user."`
 	Scope []string `help:"A scope for the token; may be repeated (default: all)."`
+	Env   bool     `help:"Print the key and the admin token as TOLLGATE_* variables, for a shell's eval."`
 }
 
 func (c *credentialsCommand) Run() error {
@@ -83,5 +96,14 @@ func (c *credentialsCommand) Run() error {
 	if credentials.Token, err = config.MintToken(c.User, c.Scope...); err != nil {
 		return err
 	}
-	return printJSON(credentials)
+	if !c.Env {
+		return printJSON(credentials)
+	}
+	for _, variable := range [][2]string{
+		{urlVariables[keyIDVariable], credentials.URL}, {keyIDVariable, credentials.KeyID}, {"TOLLGATE_SECRET", credentials.Secret},
+		{urlVariables[adminTokenVariable], credentials.AdminURL}, {adminTokenVariable, credentials.AdminToken},
+	} {
+		fmt.Printf("export %s=%s\n", variable[0], shellWord(variable[1]))
+	}
+	return nil
 }

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"strconv"
 	"strings"
 
-	"github.com/alecthomas/kong"
-
 	"tollgate/bench"
+	"tollgate/client"
 	"tollgate/internal/cluster"
 	"tollgate/router"
 )
@@ -22,80 +22,110 @@ type moveFlags struct {
 
 // cellsCommand reaches the cells over the link, so it needs the config and no gateway.
 type cellsCommand struct {
-	deployment
-	output
+	operating
 
-	Status    struct{}  `cmd:"" help:"Show what each running cell owns. Exits 1 if anything needs an operator."`
-	Init      struct{}  `cmd:"" help:"Give each running cell its partitions, once."`
-	Plan      moveFlags `cmd:"" help:"Show what rebalance would move."`
-	Rebalance moveFlags `cmd:"" help:"Move partitions, while they are served, until the cells own what their weights say."`
-	Confirm   struct {
-		Cell string `arg:"" help:"The cell."`
-	} `cmd:"" help:"Declare that a restored or disputed cell's books are the true ones, so that it serves them."`
+	Status    cellsStatusCommand `cmd:"" help:"Show what each running cell owns. Exits 1 if anything needs an operator."`
+	Init      initCommand        `cmd:"" help:"Give each running cell its partitions, once."`
+	Plan      planCommand        `cmd:"" help:"Show what rebalance would move."`
+	Rebalance rebalanceCommand   `cmd:"" help:"Move partitions, while they are served, until the cells own what their weights say."`
+	Confirm   confirmCommand     `cmd:"" help:"Declare that a restored or disputed cell's books are the true ones, so that it serves them."`
 }
 
-func (c *cellsCommand) Run(ctx context.Context, parsed *kong.Context) error {
+func (c *cellsCommand) withCells(use func(*cluster.Cluster) error) error {
 	config, err := c.load()
 	if err != nil {
 		return err
 	}
 	cells := config.Cluster()
 	defer cells.Close()
+	return use(cells)
+}
 
-	switch parsed.Selected().Name {
-	case "init":
-		err = cells.Init()
-	case "plan":
-		statuses, err := cells.Statuses()
-		if err == nil {
-			err = cluster.RefuseDoubts(statuses)
-		}
-		if err != nil {
+// change shows the cells afterwards. What is still wrong with them is no failure of the change.
+func (c *cellsCommand) change(act func(*cluster.Cluster) error) error {
+	return c.withCells(func(cells *cluster.Cluster) error {
+		if err := act(cells); err != nil {
 			return err
 		}
-		return c.print(plan(cluster.Plan(cells.Cells(), statuses, c.Plan.Only)))
-	case "rebalance":
-		err = cells.Rebalance(ctx, c.Rebalance.Only, showProgress())
-	case "confirm":
-		account, _ := user.Current() // With none, the journal says only how it was done.
-		_, err = cluster.ConfirmOp.Ask(cells, c.Confirm.Cell, "cli:"+cmp.Or(account, new(user.User)).Username)
-	default:
-		if len(cells.Cells()) == 0 {
-			_, err = cells.Statuses()
+		summaries := cluster.Summarise(cells.Refresh())
+		err := c.print(summaries)
+		for _, line := range summaries.Trouble() {
+			fmt.Fprintln(os.Stderr, printable(line))
 		}
+		return err
+	})
+}
+
+type cellsStatusCommand struct{}
+
+// Run asks a gateway if the operator has a token and no config.
+func (*cellsStatusCommand) Run(ctx context.Context, c *cellsCommand) (err error) {
+	var page client.Page[cluster.Summary]
+	if c.fromEnvironment(adminTokenVariable) {
+		err = c.do(ctx, reading("/cells"), &page)
+	} else {
+		err = c.withCells(func(cells *cluster.Cluster) error {
+			page.Data = cluster.Summarise(cells.Refresh())
+			return nil
+		})
 	}
 	if err != nil {
 		return err
+	} else if len(page.Data) == 0 {
+		return exitNotFound.errorf("the config has no Tollgate cell; for HTTP cells, see: tollgate admin load")
 	}
-	summaries := cluster.Summarise(cells.Refresh())
+	summaries := cluster.Summaries(page.Data)
 	if err := c.print(summaries); err != nil || summaries.Trouble() == nil {
 		return err
 	}
-	trouble := strings.Join(summaries.Trouble(), "\n")
-	if parsed.Selected().Name == "status" {
-		return errors.New(trouble)
-	}
-	_, err = fmt.Fprintln(os.Stderr, trouble)
-	return err
+	return errors.New(strings.Join(summaries.Trouble(), "\n"))
+}
+
+type initCommand struct{}
+
+func (*initCommand) Run(c *cellsCommand) error { return c.change((*cluster.Cluster).Init) }
+
+type planCommand struct{ moveFlags }
+
+func (p *planCommand) Run(c *cellsCommand) error {
+	return c.withCells(func(cells *cluster.Cluster) error {
+		statuses, err := cells.Statuses()
+		if err = cmp.Or(err, cluster.RefuseDoubts(statuses)); err != nil {
+			return err
+		}
+		steps, moved := cluster.Plan(cells.Cells(), statuses, p.Only), 0
+		return c.show(steps, func(s *screen) {
+			table(s, steps, func(step *cluster.Step) row {
+				moved += len(step.Partitions)
+				return row{{"from", step.From}, {"to", step.To}, {"count", len(step.Partitions)}, {"partitions", strings.Join(mapped(step.Partitions, strconv.Itoa), ",")}}
+			}, "")
+			s.sayf("%d of %d partitions would move.", moved, router.Home+1)
+		})
+	})
+}
+
+type rebalanceCommand struct{ moveFlags }
+
+func (r *rebalanceCommand) Run(ctx context.Context, c *cellsCommand) error {
+	return c.change(func(cells *cluster.Cluster) error { return cells.Rebalance(ctx, r.Only, showProgress()) })
+}
+
+type confirmCommand struct {
+	Cell string `arg:"" help:"The cell."`
+}
+
+func (f *confirmCommand) Run(c *cellsCommand) error {
+	return c.change(func(cells *cluster.Cluster) error {
+		account, _ := user.Current() // With none, the journal says only how it was done.
+		_, err := cluster.ConfirmOp.Ask(cells, f.Cell, "cli:"+cmp.Or(account, new(user.User)).Username)
+		return err
+	})
 }
 
 type benchCellsCommand struct{ comparison }
 
 func (c *benchCellsCommand) Run(ctx context.Context) error {
 	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Cells{Options: options}).Run(ctx) })
-}
-
-type plan []cluster.Step
-
-func (p plan) String() string {
-	var text strings.Builder
-	moved := 0
-	for _, step := range p {
-		moved += len(step.Partitions)
-		fmt.Fprintf(&text, "%s → %s: %d partitions %v\n", step.From, step.To, len(step.Partitions), step.Partitions)
-	}
-	fmt.Fprintf(&text, "%d of %d partitions would move.\n", moved, router.Home+1)
-	return text.String()
 }
 
 // showProgress prints a line whenever there is news.
@@ -110,7 +140,7 @@ func showProgress() func(cluster.Progress) {
 			line += "; will try again after: " + p.Setback.Error()
 		}
 		if line != last {
-			fmt.Fprintln(os.Stderr, line)
+			fmt.Fprintln(os.Stderr, printable(line))
 		}
 		last = line
 	}

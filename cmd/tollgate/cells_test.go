@@ -58,7 +58,7 @@ func TestTwoCells(t *testing.T) {
 	}
 	s, gateway := fleet(t, at, cell("east", 3)+cell("west", 4))
 	east := s.serve("cell", "--name", "east", "--admin-listen", at[6])
-	contains(t, s.initCells(1), "west cannot be reached")
+	contains(t, s.initCells(5), "west cannot be reached")
 	west := s.serve("cell", "--name", "west")
 	east.await(`part="admin listener"`)
 	contains(t, get(at[6], "/readyz"), "tollgate cells init")
@@ -80,7 +80,7 @@ func TestTwoCells(t *testing.T) {
 	equal(t, "the merchant's payments", len(must(s.as("").ListPayments(t.Context(), "", client.Paging{})).Data), 4)
 	expect(t, "201 succeeded", eve, "POST /v1/transfers", "k", asJSON(client.TransferRequest{ToUser: s.userOf("west"), Amount: 1, Currency: "USD"}))
 	expect(t, "201 succeeded", walt, "POST /v1/transfers", "k", asJSON(client.TransferRequest{ToUser: s.userOf("east"), Amount: 1, Currency: "USD"}))
-	contains(t, s.run(0, "admin", "wallet", "shop", s.userOf("west")), `"available": 5000`)
+	contains(t, s.run(0, "admin", "wallet", "shop", s.userOf("west")), "50.00 USD")
 	contains(t, s.run(0, "verify"), "east: 2 payments", "west: 2 payments")
 	s.initCells(0)
 

@@ -32,7 +32,7 @@ func TestEveryProtocolUnderUp(t *testing.T) {
 		p := pay(t, alice, r, client.RequiresAction)
 		equal(t, "the payer's last page", fetch(must(http.NewRequest(http.MethodPost, p.NextAction.URL, nil)), plainHTTP).Status, http.StatusOK)
 		testkit.Eventually(t, "its callback has come through the gateway", func() bool {
-			return strings.Contains(execute(t, 0, dir, nil, self, "admin", "exchanges", p.ID, "--dir", "."), `"source": "callback"`)
+			return strings.Contains(execute(t, 0, dir, nil, self, "admin", "exchanges", p.ID, "--dir", "."), "callback")
 		})
 		awaitPayment(t, alice, p.ID, client.Succeeded)
 		refund := must(alice.Refund(t.Context(), p.ID, p.ID, row.amount))
@@ -66,7 +66,7 @@ func TestDrainOutlastsReloadAndRestart(t *testing.T) {
 	}
 	equal(t, "a viewer's drain", summary(s.admin(t, "viewer", "POST /channels/sim-a/drain", `{"reason":"x","seconds":60}`)), "403 forbidden")
 	equal(t, "a drain with no end", summary(s.admin(t, "operator", "POST /channels/sim-a/drain", `{"reason":"x"}`)), "400 invalid_request")
-	contains(t, s.run(1, "admin", "drain", "sim-z", "--reason", "typo", "--for", "1h"), "no such channel")
+	contains(t, s.run(3, "admin", "drain", "sim-z", "--reason", "typo", "--for", "1h"), "no such channel")
 	s.run(0, "admin", "drain", "sim-a", "--reason", "their incident", "--for", "1h")
 	avoided("at once")
 
@@ -80,7 +80,7 @@ func TestDrainOutlastsReloadAndRestart(t *testing.T) {
 	euros.Currency = "EUR"
 	contains(t, string(expect(t, "422 no_channel", alice, "POST /v1/payments", "k", asJSON(euros)).Body), "sim-a is drained")
 	contains(t, s.run(0, "admin", "channels"), "their incident")
-	contains(t, s.run(0, "admin", "actions"), "drain/sim-a", `"operator": "ada"`)
+	contains(t, s.run(0, "admin", "actions"), "drain/sim-a", " ada ")
 
 	s.run(0, "admin", "undrain", "sim-a")
 	equal(t, "the channel afterwards", pay(t, alice, euros, client.Succeeded).Channel, "sim-a")

@@ -97,7 +97,7 @@ func TestARestoredCellIsFencedUntilConfirmed(t *testing.T) {
 				if round == 1 {
 					hasBalance(t, leaves, 4000, 0)
 					west.stop()
-					contains(t, e.cells(1, "confirm", "east"), "every cell must answer")
+					contains(t, e.cells(5, "confirm", "east"), "every cell must answer")
 					e.launch(west)
 				}
 				e.cells(0, "confirm", "east")

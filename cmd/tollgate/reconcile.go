@@ -32,6 +32,12 @@ func (*reconcileCommand) Help() string {
 	return "To compare two files: tollgate reconcile --ours A.csv --theirs B.csv\n\nFor formats and reports, see: tollgate reconcile files --help\n\nThe other commands call a running deployment."
 }
 
+// reporting is the flags of the forms of reconcile that call a deployment.
+type reporting struct {
+	remote
+	sheetOutput
+}
+
 type reconcileFilesCommand struct {
 	Ours          string        `required:"" placeholder:"FILE" help:"Your own records."`
 	Theirs        string        `required:"" placeholder:"FILE" help:"The channel's statement."`
@@ -48,19 +54,13 @@ func (c *reconcileFilesCommand) Run(ctx context.Context) error {
 	if err == nil {
 		err = c.print(report)
 	}
-	exitOnTrouble(err)
+	if err != nil {
+		return exitUsage.because(err) // Not 1, which a script takes for differences.
+	}
 	if report.Differences > 0 {
 		return fmt.Errorf("differences: %d", report.Differences)
 	}
 	return nil
-}
-
-// exitOnTrouble lets a script tell trouble from differences, as with diff.
-func exitOnTrouble(err error) {
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(2)
-	}
 }
 
 func (c *reconcileFilesCommand) print(report *match.Report) error {
@@ -70,7 +70,7 @@ func (c *reconcileFilesCommand) print(report *match.Report) error {
 	case c.CSV:
 		return report.WriteCSV(os.Stdout)
 	default:
-		_, err := fmt.Print(report)
+		_, err := fmt.Print(printableLines(report.String()))
 		return err
 	}
 }

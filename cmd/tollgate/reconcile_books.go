@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -29,14 +28,14 @@ type dayArgs struct {
 }
 
 func (a *dayArgs) address() string {
-	return "/books/statements/" + url.PathEscape(a.Channel) + "/" + url.PathEscape(a.Day)
+	return pathOf("books", "statements", a.Channel, a.Day)
 }
 
 type fetchCommand struct{ dayArgs }
 
 func (c *fetchCommand) Run(ctx context.Context) error {
 	run := new(reconcile.Run)
-	return c.follow(ctx, run, c.call(ctx, http.MethodPost, c.address()+"/fetch", nil, run))
+	return c.follow(ctx, run, c.do(ctx, posting(c.address()+"/fetch", nil), run))
 }
 
 type uploadCommand struct {
@@ -47,12 +46,13 @@ type uploadCommand struct {
 func (c *uploadCommand) Run(ctx context.Context) error {
 	run := new(reconcile.Run)
 	file, err := openStatement(ctx, c.File, "")
-	if err == nil {
-		stop := showReading(file)
-		err = c.call(ctx, http.MethodPut, c.address(), struct{ io.Reader }{file}, run)
-		stop()
-		_ = file.Close() // It was only read.
+	if err != nil {
+		return exitUsage.because(err)
 	}
+	defer file.Close()
+	stop := showReading(file)
+	err = c.do(ctx, adminCall{method: http.MethodPut, path: c.address(), body: struct{ io.Reader }{file}}, run)
+	stop()
 	return c.follow(ctx, run, err)
 }
 
@@ -62,54 +62,55 @@ func (a *dayArgs) follow(ctx context.Context, run *reconcile.Run, err error) err
 	shown.Store(run)
 	stop := showLine(func() string {
 		run := shown.Load()
-		return bar(int64(run.Percent), 100) + " " + run.Stage
+		return bar(int64(run.Percent), 100) + " " + printable(run.Stage)
 	})
 	for ; err == nil && run.State == reconcile.Running; shown.Store(run) {
 		time.Sleep(100 * time.Millisecond)
 		run = new(reconcile.Run)
-		if err = a.call(ctx, http.MethodGet, a.address(), nil, run); err != nil {
-			err = fmt.Errorf("%w\nthe run may be going on; see: tollgate reconcile runs", err)
+		if err = a.do(ctx, reading(a.address()), run); err != nil {
+			err = exitUnknown.errorf("%w\nthe run may be going on; see: tollgate reconcile runs", err)
 		}
 	}
-	if stop(); err == nil && run.State != reconcile.Done {
-		err = errors.New(run.Error)
+	if stop(); exitCodeOf(err) == exitRefused {
+		return exitUsage.because(err) // Not 1, which a script takes for open cases.
+	} else if err != nil {
+		return err
+	} else if run.State != reconcile.Done {
+		return exitUsage.errorf("%s", run.Error)
 	}
-	if err == nil {
-		err = a.reportRuns(run, run)
-	}
-	exitOnTrouble(err)
-	if !a.JSON && !a.CSV && run.Imported.Summary.Rows > 0 {
-		fmt.Print("\n", run.Imported.Summary)
-	}
-	var open int
-	for verdict, count := range run.Imported.Verdicts {
-		if !slices.Contains(cases.States, cases.State(verdict)) {
-			open += count
+	return a.show(run, func(s *screen) {
+		if table(s, []reconcile.Run{*run}, runRow, ""); run.Imported.Summary.Rows > 0 {
+			s.report(run.Imported.Summary)
 		}
-	}
-	if open > 0 {
-		return fmt.Errorf("open cases: %d; list them with: tollgate reconcile cases --channel %s --day %s", open, run.Channel, run.Day)
-	}
-	return nil
+		var open int
+		for verdict, count := range run.Imported.Verdicts {
+			if !slices.Contains(cases.States, cases.State(verdict)) {
+				open += count
+			}
+		}
+		if open > 0 {
+			s.failure = fmt.Errorf("open cases: %d; list them with: tollgate reconcile cases --channel %s --day %s", open, run.Channel, run.Day)
+		}
+	})
 }
 
-func (r *reporting) reportRuns(value any, runs ...*reconcile.Run) error {
-	var rows [][]any
-	for _, run := range runs {
-		row := []any{run.Day, run.Channel, run.State, run.Source, "", "", "", "", run.Error}
-		if run.Missing {
-			row[2] = "missing"
+func runRow(run *reconcile.Run) row {
+	var revision, rows, agreed any
+	var others []string
+	if in := run.Imported; in != nil {
+		revision, rows, agreed = in.Revision, in.Summary.Transactions, in.Agreed
+		for _, verdict := range slices.Sorted(maps.Keys(in.Verdicts)) {
+			others = append(others, fmt.Sprint(in.Verdicts[verdict], " ", verdict))
 		}
-		if in := run.Imported; in != nil {
-			var others []string
-			for _, verdict := range slices.Sorted(maps.Keys(in.Verdicts)) {
-				others = append(others, fmt.Sprint(in.Verdicts[verdict], " ", verdict))
-			}
-			row[4], row[5], row[6], row[7] = in.Revision, in.Summary.Transactions, in.Agreed, strings.Join(others, ", ")
-		}
-		rows = append(rows, row)
 	}
-	return r.report(value, "day channel state source revision rows agreed cases error", rows)
+	state := run.State
+	if run.Missing {
+		state = "missing"
+	}
+	return row{
+		{"day", run.Day}, {"channel", run.Channel}, {"state", state}, {"source", run.Source},
+		{"revision", revision}, {"rows", rows}, {"agreed", agreed}, {"cases", strings.Join(others, ", ")}, {"error", run.Error},
+	}
 }
 
 type runsCommand struct {
@@ -119,11 +120,11 @@ type runsCommand struct {
 }
 
 func (c *runsCommand) Run(ctx context.Context) error {
-	var page client.Page[*reconcile.Run]
-	if err := c.call(ctx, http.MethodGet, withQuery("/books/statements", "channel", c.Channel, "until", c.Until), nil, &page); err != nil {
+	var page client.Page[reconcile.Run]
+	if err := c.do(ctx, reading("/books/statements", "channel", c.Channel, "until", c.Until), &page); err != nil {
 		return err
 	}
-	return c.reportRuns(page.Data, page.Data...)
+	return c.show(page.Data, func(s *screen) { table(s, page.Data, runRow, "No statement has been reconciled, and none is due.") })
 }
 
 type settlementsCommand struct {
@@ -132,19 +133,19 @@ type settlementsCommand struct {
 }
 
 func (c *settlementsCommand) Run(ctx context.Context) error {
-	all, err := listAll[ledger.Settlement](ctx, &c.reporting, c.path("/settlements"))
+	all, err := listAll[ledger.Settlement](ctx, &c.remote, c.path("/settlements"))
 	if err != nil {
 		return err
 	}
-	var rows [][]any
-	for _, s := range all {
-		row := []any{s.Day, s.Merchant, s.Currency}
-		for _, amount := range []int64{s.Gross, s.Refunds, s.Fees, s.Adjustments, s.Net} {
-			row = append(row, major(amount, s.Currency))
-		}
-		rows = append(rows, append(row, s.Entries, s.ID))
+	return c.show(all, func(s *screen) { table(s, all, settlementRow, "No day of the merchant's has been settled yet.") })
+}
+
+func settlementRow(s *ledger.Settlement) row {
+	of := func(minor int64) amount { return amount{minor, s.Currency} }
+	return row{
+		{"day", s.Day}, {"merchant", s.Merchant}, {"currency", currency(s.Currency)}, {"gross", of(s.Gross)}, {"refunds", of(s.Refunds)},
+		{"fees", of(s.Fees)}, {"adjustments", of(s.Adjustments)}, {"net", of(s.Net)}, {"entries", s.Entries}, {"id", s.ID},
 	}
-	return c.report(all, "day merchant currency gross refunds fees adjustments net entries id", rows)
 }
 
 type trialBalanceCommand struct {
@@ -154,17 +155,17 @@ type trialBalanceCommand struct {
 
 func (c *trialBalanceCommand) Run(ctx context.Context) error {
 	var trial payments.TrialBalance
-	if err := c.call(ctx, http.MethodGet, withQuery("/books/trial-balance", "at", c.At), nil, &trial); err != nil {
+	if err := c.do(ctx, reading("/books/trial-balance", "at", c.At), &trial); err != nil {
 		return err
 	}
 	lines := slices.Concat(trial.Accounts, trial.Totals)
 	slices.SortStableFunc(lines, func(a, b payments.TrialLine) int { return strings.Compare(a.Currency, b.Currency) })
-	var rows [][]any
-	for _, l := range lines {
-		rows = append(rows, []any{l.Currency, cmp.Or(l.Account, "total"), major(l.Debit, l.Currency), major(l.Credit, l.Currency)})
-	}
-	if err := c.report(trial, "currency account debit credit", rows); err != nil || trial.Balanced {
-		return err
-	}
-	return errors.New("debits and credits differ; run: tollgate verify")
+	return c.show(trial, func(s *screen) {
+		table(s, lines, func(l *payments.TrialLine) row {
+			return row{{"currency", currency(l.Currency)}, {"account", cmp.Or(l.Account, "total")}, {"debit", amount{l.Debit, l.Currency}}, {"credit", amount{l.Credit, l.Currency}}}
+		}, "The books have no entries.")
+		if !trial.Balanced {
+			s.failure = errors.New("debits and credits differ; run: tollgate verify")
+		}
+	})
 }

@@ -71,14 +71,14 @@ func TestAnOperatorsDayWithCases(t *testing.T) {
 		contains(t, out, want...)
 		return out
 	}
-	run(2, "upload sim-x DAY bill.csv", "no such channel")
+	run(3, "upload sim-x DAY bill.csv", "no such channel")
 	run(2, "upload sim-a 2999-01-01 bill.csv", "has not begun")
 	run(2, "fetch sim-a yesterday", "write the day like")
 	run(2, "upload sim-a DAY tollgate.yaml", "known format")
 	run(1, "upload sim-a DAY bill.csv", "1 amount, 1 channel_only", "open cases: 2")
 	run(0, "runs", day, "sim-a", "done")
 	run(0, "cases --csv --day DAY --channel sim-a --priority p0", ",'=1+1,", "the statement has 9.00 USD")
-	run(1, "cases --state nonsense", "state must be")
+	run(2, "cases --state nonsense", "state must be")
 	var wrong, stray string
 	for _, k := range parse[[]cases.Case](t, run(0, "cases --json")) {
 		if k.Class == "amount" {
@@ -100,8 +100,8 @@ func TestAnOperatorsDayWithCases(t *testing.T) {
 		return parse[cases.Case](t, s.admin(t, "finance", "POST /cases/"+caseID+"/resolve", resolution).Body).Proposal.ID
 	}
 	run(0, "reject "+stray+" "+propose(stray, `{"reason":"a test"}`)+" --reason no", "rejected: no")
-	own := parse[cases.Case](t, run(0, "resolve "+stray+" --reason ours --amount 500 --platform --json")).Proposal.ID
-	run(1, "approve "+stray+" "+own, "somebody else")
+	own := parse[cases.Case](t, run(0, "resolve "+stray+" --reason ours --amount 5.00 --currency USD --platform --json")).Proposal.ID
+	run(4, "approve "+stray+" "+own, "somebody else")
 	proposal := propose(wrong, `{"reason":"a coupon","amount":-100}`)
 	run(0, "case "+wrong, "amount -1.00", "approve "+wrong+" "+proposal)
 	run(0, "approve "+wrong+" "+proposal, "resolved")
@@ -113,7 +113,7 @@ func TestAnOperatorsDayWithCases(t *testing.T) {
 	run(0, "settlements shop --csv", "day,merchant,currency,gross")
 	expect(t, "200", s.as(""), "GET /v1/settlements", "", "")
 	expect(t, "403 forbidden", alice, "GET /v1/settlements", "", "")
-	contains(t, s.run(0, "admin", "actions"), "approve_case", `"by": "fiona"`, `"reconcile"`)
+	contains(t, s.run(0, "admin", "actions", "--json"), "approve_case", `"by": "fiona"`, `"reconcile"`)
 	testkit.Eventually(t, "the gauge shows the case", func() bool {
 		return strings.Contains(get(s.at.Load().Admin, "/metrics"), `tollgate_open_cases{cell="cell-0",priority="P0"} 1`)
 	})
@@ -151,7 +151,7 @@ func TestMovesNeitherRepeatNorSkipAStatementsRows(t *testing.T) {
 		stopped <- err
 	}()
 	for range 8 {
-		contains(t, e.run(1, "reconcile", "upload", "sim-a", day, "bill.csv"), " 48 ", " 12 ", "12 agreed, 12 amount, 12 channel_only ")
+		contains(t, e.run(1, "reconcile", "upload", "sim-a", day, "bill.csv"), " 48 ", " 12 ", "12 agreed, 12 amount, 12 channel_only\n")
 	}
 	close(stop)
 	succeed(t, <-stopped)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -25,45 +23,40 @@ type casesCommand struct {
 }
 
 func (c *casesCommand) Run(ctx context.Context) error {
-	all, err := listAll[*cases.Case](ctx, &c.reporting, "/cases", "state", c.State, "channel", c.Channel, "priority", c.Priority, "day", c.Day)
+	all, err := listAll[cases.Case](ctx, &c.remote, "/cases", "state", c.State, "channel", c.Channel, "priority", c.Priority, "day", c.Day)
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(all, func(a, b *cases.Case) int { return strings.Compare(a.Priority, b.Priority) })
-	return c.reportCases(all, all...)
+	slices.SortStableFunc(all, func(a, b cases.Case) int { return strings.Compare(a.Priority, b.Priority) })
+	return c.show(all, func(s *screen) { table(s, all, caseRow, "There are no such cases.") })
 }
 
-func (r *reporting) reportCases(value any, all ...*cases.Case) error {
-	var rows [][]any
-	for _, k := range all {
-		age := cmp.Or(k.EndedAt, clock.At(time.Now())).Std().Sub(k.OpenedAt.Std()).Truncate(time.Second)
-		rows = append(rows, []any{k.ID, k.State, k.Priority, k.Class, k.Channel, k.Reference, age, k.Owner, k.Why})
+func caseRow(k *cases.Case) row {
+	return row{
+		{"id", k.ID}, {"state", k.State}, {"priority", k.Priority}, {"class", k.Class}, {"channel", k.Channel}, {"reference", k.Reference},
+		{"age", cmp.Or(k.EndedAt, clock.At(time.Now())).Std().Sub(k.OpenedAt.Std())}, {"owner", k.Owner}, {"why", k.Why},
 	}
-	return r.report(value, "id state priority class channel reference age owner why", rows)
 }
 
 type caseCommand struct {
-	reporting
+	operating
 	ID string `arg:"" help:"The case's id."`
 }
 
-// act calls a case, and prints it as it then stands.
-func (c *caseCommand) act(ctx context.Context, method, path string, request any) error {
-	k := new(cases.Case)
-	if err := c.call(ctx, method, "/cases/"+url.PathEscape(c.ID)+path, request, k); err != nil {
-		return err
+// act changes a case, and shows it as it then stands.
+func (c *caseCommand) act(ctx context.Context, action string, request any) error {
+	return ask(ctx, &c.operating, posting(pathOf("cases", c.ID, action), request), drawCase)
+}
+
+func drawCase(s *screen, k *cases.Case) {
+	card := caseRow(k)
+	add := func(what, format string, args ...any) { card = append(card, field{what, fmt.Sprintf(format, args...)}) }
+	addRow := func(what string, r *statement.Row) {
+		add(what, "%s %s, %s, fee %s, %q", cmp.Or(r.Category, r.Kind.String()), r.Status,
+			amount{r.Amount, r.Currency}, amount{r.Fee, cmp.Or(r.FeeCurrency, r.Currency)}, r.ChannelID)
 	}
-	if err := c.reportCases(k, k); err != nil || c.JSON || c.CSV {
-		return err
-	}
-	var rows [][]any
-	add := func(what, format string, args ...any) { rows = append(rows, []any{what, fmt.Sprintf(format, args...)}) }
-	addRow := func(what string, row *statement.Row) {
-		add(what, "%s %s, %s %s, fee %s, %q", cmp.Or(row.Category, row.Kind.String()), row.Status,
-			major(row.Amount, row.Currency), row.Currency, major(row.Fee, cmp.Or(row.FeeCurrency, row.Currency)), row.ChannelID)
-	}
-	addMoney := func(what string, amount, fee int64, currency, merchant string) {
-		add(what, "amount %s, fee %s %s, for %s", major(amount, currency), major(fee, currency), currency, cmp.Or(merchant, "the platform"))
+	addMoney := func(what string, minor, fee int64, currency, merchant string) {
+		add(what, "amount %s, fee %s, for %s", amount{minor, currency}, amount{fee, currency}, cmp.Or(merchant, "the platform"))
 	}
 	if k.PaymentID != "" {
 		add("payment", "%s of %s", k.PaymentID, k.Merchant)
@@ -78,7 +71,7 @@ func (c *caseCommand) act(ctx context.Context, method, path string, request any)
 		addMoney("adjusted", a.Amount, a.Fee, a.Currency, a.Merchant)
 	}
 	for _, note := range k.Notes {
-		add("note", "%s %s: %s", note.At.Std().Format(time.RFC3339), note.By, note.Text)
+		add("note", "%s, %s: %s", note.By, relative(note.At), note.Text)
 	}
 	if p := k.Proposal; p != nil {
 		if add("proposed", "%s: %s", p.By, p.Reason); p.Outcome != "" {
@@ -89,15 +82,14 @@ func (c *caseCommand) act(ctx context.Context, method, path string, request any)
 		}
 		add("", "a second person runs: tollgate reconcile approve %s %s", k.ID, p.ID)
 	}
-	if len(rows) == 0 {
-		return nil
-	}
-	return c.report(nil, "", rows)
+	s.card(card)
 }
 
 type showCaseCommand struct{ caseCommand }
 
-func (c *showCaseCommand) Run(ctx context.Context) error { return c.act(ctx, http.MethodGet, "", nil) }
+func (c *showCaseCommand) Run(ctx context.Context) error {
+	return ask(ctx, &c.operating, reading(pathOf("cases", c.ID)), drawCase)
+}
 
 type noteCommand struct {
 	caseCommand
@@ -106,24 +98,31 @@ type noteCommand struct {
 }
 
 func (c *noteCommand) Run(ctx context.Context) error {
-	return c.act(ctx, http.MethodPost, "/notes", payments.NoteRequest{Text: c.Text, Owner: c.Owner})
+	return c.act(ctx, "notes", payments.NoteRequest{Text: c.Text, Owner: c.Owner})
 }
 
 type resolveCommand struct {
 	caseCommand
-	Reason   string `required:"" help:"Why, for the journal."`
+	reasonFlag
 	Outcome  string `help:"succeeded or failed: what became of the payment or refund."`
-	Amount   int64  `help:"Minor units that the channel holds beyond what the books say; for less, write --amount=-100."`
-	Fee      int64  `help:"Minor units of fee that it kept beyond what they say."`
-	Currency string `help:"Of those (default: the case's)."`
+	Amount   string `help:"What the channel holds beyond what the books say, like 1.00; for less, write --amount=-1.00."`
+	Fee      string `help:"What it kept in fees beyond what they say."`
+	Currency string `help:"Of those, like USD."`
 	Merchant string `xor:"party" help:"Who gains or bears them (default: the payment's merchant)."`
 	Platform bool   `xor:"party" help:"The platform does, and no merchant."`
 }
 
 func (c *resolveCommand) Run(ctx context.Context) error {
-	return c.act(ctx, http.MethodPost, "/resolve", cases.Resolution{
-		Reason: c.Reason, Outcome: c.Outcome, Amount: c.Amount, Fee: c.Fee, Currency: c.Currency, Merchant: c.Merchant, Platform: c.Platform,
-	})
+	resolution := cases.Resolution{Reason: c.Reason, Outcome: c.Outcome, Merchant: c.Merchant, Platform: c.Platform}
+	if c.Amount != "" || c.Fee != "" {
+		sum, err := parseAmount(cmp.Or(c.Amount, "0"), c.Currency)
+		fee, feeErr := parseAmount(cmp.Or(c.Fee, "0"), c.Currency)
+		if err = cmp.Or(err, feeErr); err != nil {
+			return err
+		}
+		resolution.Amount, resolution.Fee, resolution.Currency = sum.minor, fee.minor, sum.currency
+	}
+	return c.act(ctx, "resolve", resolution)
 }
 
 type proposalArgs struct {
@@ -134,14 +133,14 @@ type proposalArgs struct {
 type approveCommand struct{ proposalArgs }
 
 func (c *approveCommand) Run(ctx context.Context) error {
-	return c.act(ctx, http.MethodPost, "/approve", payments.Decision{Proposal: c.Proposal})
+	return c.act(ctx, "approve", payments.Decision{Proposal: c.Proposal})
 }
 
 type rejectCommand struct {
 	proposalArgs
-	Reason string `required:"" help:"Why, for the journal."`
+	reasonFlag
 }
 
 func (c *rejectCommand) Run(ctx context.Context) error {
-	return c.act(ctx, http.MethodPost, "/reject", payments.Decision{Proposal: c.Proposal, Reason: c.Reason})
+	return c.act(ctx, "reject", payments.Decision{Proposal: c.Proposal, Reason: c.Reason})
 }

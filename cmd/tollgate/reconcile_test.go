@@ -27,7 +27,7 @@ func TestStatementAndReconcile(t *testing.T) {
 	usd := summary.Totals["USD"]
 	equal(t, "rows, payments, refunds and fees", [4]int{summary.Rows, usd.Payments, usd.Refunds, usd.Fees}, [4]int{4, 1750, 200, 1604})
 	contains(t, run(0, "statement ours.csv --format ours.yaml"), "rows: 2", "17.00")
-	contains(t, run(1, "statement ours.csv --format paypal"), "is not one of wechat")
+	contains(t, run(2, "statement ours.csv --format paypal"), "is not one of wechat")
 
 	const both = "reconcile --ours ours.csv --ours-format ours.yaml --theirs theirs.csv"
 	contains(t, run(1, both), "Agreed: 1. Differences: 2.", "P0 amount: 1", "ours: 7.00 USD (line 2)", "theirs: 7.50 USD (line 3)", "listed: 1")

@@ -46,9 +46,10 @@ func TestRolloutOnPostgreSQL(t *testing.T) {
 		}
 	}
 	contains(t, s.run(1, "admin", "advance", "cell-0"), "no rollout running")
-	contains(t, s.run(1, "admin", "start-rollout", "cell-0", "--steps", "50,5"), "rise to 100")
+	contains(t, s.run(2, "admin", "start-rollout", "cell-0", "--steps", "50,5"), "rise to 100")
 	s.run(0, "admin", "start-rollout", "cell-0", "--steps", "0,30,100", "--user", "alice", "--hold", "1h")
 	contains(t, s.run(1, "admin", "start-rollout", "cell-0"), "roll it back first")
+	contains(t, s.run(0, "explain", "alice"), "yes: the rollout names this user", at[4], "cell-0 (canary)")
 	paid := pay(t, s.as("alice"), order("card", ""), client.Succeeded)
 	equal(t, "the canary's payment, at the stable instance", must(s.as("").GetPayment(t.Context(), paid.ID)).Status, client.Succeeded)
 	equal(t, "calls", fmt.Sprint(rollout().Canary.Calls, rollout().Stable.Calls), "1 1")
@@ -61,7 +62,7 @@ func TestRolloutOnPostgreSQL(t *testing.T) {
 	percentEverywhere(0)
 
 	s.run(0, "admin", "non-core-off", "--reason", "a sale")
-	contains(t, s.run(0, "admin", "load"), `"non_core_off": true`, at[4])
+	contains(t, s.run(0, "admin", "load"), "turned the non-core routes off", at[4])
 	s.run(0, "admin", "non-core-on")
 
 	s.run(0, "admin", "start-rollout", "cell-0", "--hold", "1h")

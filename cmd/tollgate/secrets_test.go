@@ -64,7 +64,7 @@ risk: {rules: [{name: secret-rule, when: amount > 5000, score: 70}]}
 	large := parse[client.Payment](t, send("201 succeeded", strong, device, "large", "", 9000).Body)
 	shown.WriteString(asJSON(allEvents(t, s.as(""))))
 	equal(t, "a merchant can see a rule's name", strings.Contains(shown.String(), "secret-rule"), false)
-	contains(t, s.run(0, "admin", "payment", large.ID), "stepped_up", "secret-rule", `"z***@p***"`)
+	contains(t, s.run(0, "admin", "payment", large.ID), "stepped_up", "secret-rule", "z***@p***")
 	for _, command := range []string{"admin payment " + paid.ID, "admin exchanges " + paid.ID, "admin risk-refusals", "audit export"} {
 		shown.WriteString(s.run(0, strings.Fields(command)...))
 	}
@@ -72,7 +72,7 @@ risk: {rules: [{name: secret-rule, when: amount > 5000, score: 70}]}
 
 	// What was planted is there to be found, by the one way.
 	contains(t, string(s.admin(t, "revealer", "POST /reveal/"+paid.ID, `{"reason":"a dispute"}`).Body), name, email, phone, device, address)
-	contains(t, s.run(0, "admin", "actions"), `"operator": "rita"`, "a dispute")
+	contains(t, s.run(0, "admin", "actions"), " rita ", "a dispute")
 	up.kill() // So that the write-ahead log is searched too.
 
 	places := map[string][]byte{"the answers": shown.Bytes(), "the log": []byte(up.log())}
@@ -192,5 +192,5 @@ func TestEveryKeyIsRotatedUnderLoad(t *testing.T) {
 	})
 	contains(t, execute(t, 0, s.dir, nil, self, "audit", "verify", "--database", "east.db", "--database", "west.db", "--public-key", oldPublic, "--public-key", newPublic), "is whole")
 	contains(t, execute(t, 1, s.dir, nil, self, "audit", "verify", "--database", "east.db", "--database", "west.db", "--public-key", oldPublic), newPublic)
-	contains(t, s.run(0, "admin", "actions", "--limit", "200"), "link.also_accept", "[secret]")
+	contains(t, s.run(0, "admin", "actions", "--limit", "200", "--json"), "link.also_accept", "[secret]")
 }

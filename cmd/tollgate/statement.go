@@ -24,7 +24,7 @@ type statementCommand struct {
 func (c *statementCommand) Run(ctx context.Context) error {
 	file, err := openStatement(ctx, c.File, c.Format)
 	if err != nil {
-		return err
+		return exitUsage.because(err)
 	}
 	defer file.Close()
 	stop := showReading(file)

@@ -21,7 +21,7 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 	const folder = "Ann's shop"
 	dir, up := t.TempDir(), []string{"up", "--dir", folder, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}
 	config := filepath.Join(dir, folder, "tollgate.yaml")
-	contains(t, execute(t, 1, dir, nil, self, "credentials"), "start with: tollgate up")
+	contains(t, execute(t, 2, dir, nil, self, "credentials"), "start with: tollgate up")
 	first := start(t, dir, "--user alice", up...)
 	printed := regexp.MustCompile(`.* call POST .*`).FindString(first.log())
 	paid := parse[client.Payment](t, execute(t, 0, dir, nil, "sh", "-c", printed))
@@ -30,7 +30,7 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 	contains(t, execute(t, 1, dir, nil, self, up...), "another process is serving")
 	written := string(must(os.ReadFile(config)))
 	first.stop()
-	if refusal := execute(t, 1, dir, nil, "sh", "-c", printed); strings.Contains(refusal, "unknown") {
+	if refusal := execute(t, 5, dir, nil, "sh", "-c", printed); strings.Contains(refusal, "unknown") {
 		t.Errorf("a call that reached nothing is in doubt: %s", refusal)
 	}
 
@@ -39,7 +39,7 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 	c := parse[app.Credentials](t, execute(t, 0, dir, nil, self, "credentials", "--dir", folder, "--scope", "payments:read"))
 	env := []string{"TOLLGATE_URL=" + c.URL, "TOLLGATE_KEY_ID=" + c.KeyID, "TOLLGATE_SECRET=" + c.Secret, "TOLLGATE_TOKEN=" + c.Token}
 	contains(t, execute(t, 0, dir, env, self, "call", "get", "/v1/payments/"+paid.ID), `"succeeded"`)
-	contains(t, execute(t, 1, dir, env, self, "call", "GET", "/v1/balances"), "forbidden", "accounts:read")
+	contains(t, execute(t, 4, dir, env, self, "call", "GET", "/v1/balances"), "forbidden", "accounts:read")
 	contains(t, execute(t, 0, dir, []string{"TOLLGATE_ADMIN_URL=" + c.AdminURL, "TOLLGATE_ADMIN_TOKEN=" + c.AdminToken}, self, "admin", "payment", paid.ID), paid.OrderNo)
 
 	for script, programs := range map[string][]string{"sign.sh": {"sh", "curl", "openssl"}, "sign.py": {"python3"}, "sign.mjs": {"node"}} {

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"tollgate/client"
+	"tollgate/internal/clock"
+	"tollgate/internal/problem"
+	"tollgate/payments"
+	"tollgate/payments/lifecycle"
+	"tollgate/payments/risk"
+)
+
+type paymentArg struct {
+	Payment string `arg:"" help:"The payment's id."`
+}
+
+func (a paymentArg) path(rest string) string { return pathOf("payments", a.Payment) + rest }
+
+// because puts a reason after what it is the reason for.
+func because[T ~string](what T, reason string) string {
+	if reason == "" {
+		return string(what)
+	}
+	return string(what) + ": " + reason
+}
+
+func drawPayment(s *screen, p *payments.PaymentView) {
+	card := row{
+		{"payment", p.ID}, {"status", because(p.Status, p.Reason)}, {"amount", amount{p.Amount, p.Currency}},
+		{"user", p.User}, {"order", p.OrderNo}, {"method", p.Method}, {"description", p.Description}, {"created", p.CreatedAt},
+	}
+	if p.AmountRefunded > 0 {
+		card = slices.Insert(card, 3, field{"refunded", amount{p.AmountRefunded, p.Currency}})
+	}
+	if p.Status.Live() {
+		card = append(card, field{"expires", p.ExpiresAt})
+	}
+	if p.NextAction != nil {
+		card = append(card, field{"next action", because(p.NextAction.Type, p.NextAction.URL)})
+	}
+	card = append(card, payerFields(p.Payer)...)
+	for _, key := range slices.Sorted(maps.Keys(p.Metadata)) {
+		card = append(card, field{"metadata", key + "=" + p.Metadata[key]})
+	}
+	s.card(append(card, field{"risk", riskInWords(p.Risk)}))
+	table(s, p.Attempts, attemptRow, "")
+}
+
+func attemptRow(a *payments.AttemptView) row {
+	outcome := because(a.Outcome, a.Reason)
+	if a.Surplus {
+		outcome += " (surplus)"
+	}
+	return row{{"channel", a.Channel}, {"outcome", outcome}, {"reference", a.Reference}, {"channel's id", a.ChannelID}, {"chosen as", a.Chosen}}
+}
+
+func payerFields(p *lifecycle.Payer) row {
+	if p == nil {
+		return nil
+	}
+	return row{{"payer's name", p.Name}, {"payer's email", p.Email}, {"payer's phone", p.Phone}}
+}
+
+func riskInWords(d *risk.Decision) string {
+	if d == nil {
+		return ""
+	}
+	text := fmt.Sprintf("%s, score %d", d.Outcome, d.Score)
+	add := func(what string, names []string) {
+		if len(names) > 0 {
+			text += "; " + because(what, strings.Join(names, ", "))
+		}
+	}
+	add("rules", d.Rules)
+	add("watching", d.Observed)
+	add("failed", d.Failed)
+	if d.Outside != nil {
+		add("the scorer says", append([]string{fmt.Sprint(d.Outside.Score)}, d.Outside.Reasons...))
+	}
+	return text
+}
+
+type showPaymentCommand struct{ paymentArg }
+
+func (c *showPaymentCommand) Run(ctx context.Context, a *adminCommand) error {
+	return ask(ctx, &a.operating, reading(c.path("")), drawPayment)
+}
+
+type queryCommand struct{ paymentArg }
+
+func (c *queryCommand) Run(ctx context.Context, a *adminCommand) error {
+	return ask(ctx, &a.operating, posting(c.path("/query"), nil), func(s *screen, p *payments.PaymentView) {
+		if drawPayment(s, p); p.Status == lifecycle.Processing {
+			s.say("The channel has given no outcome yet. Tollgate goes on asking it.")
+		}
+	})
+}
+
+type closeCommand struct{ paymentArg }
+
+func (c *closeCommand) Run(ctx context.Context, a *adminCommand) error {
+	return ask(ctx, &a.operating, posting(c.path("/close"), nil), func(s *screen, p *payments.PaymentView) {
+		if drawPayment(s, p); p.Status.Live() {
+			s.failure = exitUnknown.errorf("the channel has not said that it is closed, so it may yet be paid; Tollgate goes on closing it")
+		}
+	})
+}
+
+func refundRow(r *payments.RefundView) row {
+	kind := ""
+	if r.Surplus {
+		kind = "surplus"
+	}
+	return row{{"refund", r.ID}, {"status", because(r.Status, r.Reason)}, {"amount", amount{r.Amount, r.Currency}}, {"kind", kind}, {"created", r.CreatedAt}}
+}
+
+func drawRefund(s *screen, r *payments.RefundView) {
+	switch s.card(refundRow(r)); r.Status {
+	case lifecycle.Processing:
+		s.sayf("It is recorded, and Tollgate will see it through: do not repeat it. To follow it: tollgate admin refunds %s", r.PaymentID)
+	case lifecycle.Failed:
+		s.failure = errors.New("the refund has failed, and no money was returned")
+	default:
+	}
+}
+
+type refundsCommand struct {
+	paymentArg
+	paging
+}
+
+func (c *refundsCommand) Run(ctx context.Context, a *adminCommand) error {
+	return askPage(ctx, &a.operating, c.path("/refunds"), c.paging, refundRow, "The payment has no refunds.")
+}
+
+type refundCommand struct {
+	paymentArg
+	Amount         string `arg:"" help:"Like 19.99."`
+	Currency       string `arg:"" help:"The payment's, like USD."`
+	IdempotencyKey string `placeholder:"KEY" help:"Repeat an earlier refund (default: a new key)."`
+}
+
+func (c *refundCommand) Run(ctx context.Context, a *adminCommand) error {
+	sum, err := parseAmount(c.Amount, c.Currency)
+	var p payments.PaymentView
+	if err == nil {
+		err = a.do(ctx, reading(c.path("")), &p)
+	}
+	if err != nil {
+		return err
+	} else if p.Currency != sum.currency {
+		return exitUsage.errorf("the payment is of %s; give the refund in %s", amount{p.Amount, p.Currency}, p.Currency)
+	}
+	call := posting(c.path("/refunds"), payments.RefundRequest{Amount: sum.minor})
+	call.idempotencyKey = cmp.Or(c.IdempotencyKey, rand.Text())
+	err = ask(ctx, &a.operating, call, drawRefund)
+	if code := exitCodeOf(err); code == exitUnknown || code == exitUnavailable {
+		return fmt.Errorf("%w\nso as not to refund twice, repeat it only with: --idempotency-key %s", err, shellWord(call.idempotencyKey))
+	} else if refusal, is := errors.AsType[*client.Error](err); is && refusal.Code == problem.RefundExceedsPayment.Code {
+		return fmt.Errorf("%w\nthat is in minor units: the payment is of %s, and %s has been returned", err, amount{p.Amount, p.Currency}, amount{p.AmountRefunded, p.Currency})
+	}
+	return err
+}
+
+type returnSurplusCommand struct{ paymentArg }
+
+func (c *returnSurplusCommand) Run(ctx context.Context, a *adminCommand) error {
+	return ask(ctx, &a.operating, posting(c.path("/return-surplus"), nil), drawRefund)
+}
+
+// An exchange is a message with a channel.
+type exchange struct {
+	ID        string     `json:"id"`
+	At        clock.Time `json:"at"`
+	Channel   string     `json:"channel"`
+	Reference string     `json:"reference"`
+	Source    string     `json:"source"`
+	Outcome   string     `json:"outcome"`
+	Mismatch  string     `json:"mismatch"`
+}
+
+func exchangeRow(e *exchange) row {
+	return row{{"when", e.At}, {"id", e.ID}, {"channel", e.Channel}, {"source", e.Source}, {"outcome", e.Outcome}, {"reference", e.Reference}, {"mismatch", e.Mismatch}}
+}
+
+type exchangesCommand struct {
+	paymentArg
+	paging
+}
+
+func (c *exchangesCommand) Run(ctx context.Context, a *adminCommand) error {
+	return askPage(ctx, &a.operating, c.path("/exchanges"), c.paging, exchangeRow, "No message with a channel is kept for this payment.")
+}
