@@ -4,7 +4,8 @@ package main
 type adminCommand struct {
 	operating
 
-	Payment       showPaymentCommand   `cmd:"" group:"Payments" help:"Show a payment."`
+	Find          findCommand          `cmd:"" group:"Payments" help:"Find payments by id, order number, channel reference or user."`
+	Payment       showPaymentCommand   `cmd:"" group:"Payments" help:"Show a payment, with all that has happened to it."`
 	Refunds       refundsCommand       `cmd:"" group:"Payments" help:"List a payment's refunds."`
 	Exchanges     exchangesCommand     `cmd:"" group:"Payments" help:"List the messages with a payment's channels."`
 	Query         queryCommand         `cmd:"" group:"Payments" help:"Ask a payment's channel about it now."`
@@ -36,6 +37,11 @@ type adminCommand struct {
 	RiskRefusals riskRefusalsCommand `cmd:"" group:"Records" help:"List what the risk checks have blocked or asked a step-up for."`
 	Unmatched    unmatchedCommand    `cmd:"" group:"Records" help:"List channels' messages that fit none of our records."`
 	Reveal       revealCommand       `cmd:"" group:"Records" help:"Show the personal data that is sealed in something."`
+
+	Traffic    trafficCommand    `cmd:"" group:"The deployment" help:"Show the last half minute's calls, latency and charges."`
+	Backlog    backlogCommand    `cmd:"" group:"The deployment" help:"Show what is unfinished, by channel and by merchant."`
+	ShowConfig showConfigCommand `cmd:"" name:"config" group:"The deployment" help:"Show the config in force, and the last reload that was refused."`
+	Whoami     whoamiCommand     `cmd:"" group:"The deployment" help:"Show which admin listener is called, and as whom."`
 }
 
 type reasonFlag struct {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"tollgate/channels"
-	"tollgate/client"
 	"tollgate/internal/admin"
 )
 
@@ -15,15 +14,17 @@ type channelArg struct {
 	Channel string `arg:"" help:"The channel's name."`
 }
 
+var errSilentCell = exitUnavailable.errorf("not every cell has answered; see: tollgate cells status")
+
 type channelsCommand struct {
 	Parts bool `help:"Show each score's five parts, in place of the measures behind them."`
 }
 
 func (c *channelsCommand) Run(ctx context.Context, a *adminCommand) error {
-	return ask(ctx, &a.operating, reading("/channels"), func(s *screen, views *client.Page[admin.ChannelsView]) {
+	return ask(ctx, &a.operating, reading("/channels"), func(s *screen, views *admin.List[admin.ChannelsView]) {
 		for _, view := range views.Data {
 			if view.Error != "" {
-				s.failure = exitUnavailable.errorf("not every cell has answered; see: tollgate cells status")
+				s.failure = errSilentCell
 				s.sayf("%s does not answer: %s", view.SeenBy, view.Error)
 				continue
 			} else if len(views.Data) > 1 {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"tollgate/client"
 	"tollgate/internal/admin"
 	"tollgate/limiter"
 	"tollgate/router"
@@ -80,7 +79,7 @@ func drawRollout(s *screen, r *admin.RolloutView) {
 type rolloutsCommand struct{}
 
 func (*rolloutsCommand) Run(ctx context.Context, a *adminCommand) error {
-	return ask(ctx, &a.operating, reading("/rollouts"), func(s *screen, rollouts *client.Page[admin.RolloutView]) {
+	return ask(ctx, &a.operating, reading("/rollouts"), func(s *screen, rollouts *admin.List[admin.RolloutView]) {
 		for i := range rollouts.Data {
 			drawRollout(s, &rollouts.Data[i])
 		}

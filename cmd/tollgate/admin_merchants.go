@@ -8,7 +8,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"tollgate/client"
+	"tollgate/internal/admin"
 	"tollgate/internal/clock"
 	"tollgate/payments"
 	"tollgate/payments/ledger"
@@ -34,7 +34,7 @@ func balanceRow(b *ledger.Balance) row {
 type balancesCommand struct{ merchantArg }
 
 func (c *balancesCommand) Run(ctx context.Context, a *adminCommand) error {
-	return ask(ctx, &a.operating, reading(c.path("/balances")), func(s *screen, balances *client.Page[ledger.Balance]) {
+	return ask(ctx, &a.operating, reading(c.path("/balances")), func(s *screen, balances *admin.List[ledger.Balance]) {
 		table(s, balances.Data, balanceRow, "The merchant has had no money yet.")
 	})
 }
@@ -81,9 +81,9 @@ type deadLettersCommand struct {
 }
 
 func (c *deadLettersCommand) Run(ctx context.Context, a *adminCommand) error {
-	return askPage(ctx, &a.operating, c.path("/dead-letters"), c.paging, func(d *store.Delivery) row {
+	return ask(ctx, &a.operating, c.reading(c.path("/dead-letters")), paged(func(d *store.Delivery) row {
 		return row{{"event", d.EventID}, {"endpoint", d.Endpoint}, {"tries", d.Attempts}, {"last result", d.Result}}
-	}, "The merchant has no dead letters.")
+	}, "The merchant has no dead letters."))
 }
 
 type resendCommand struct {

@@ -8,14 +8,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"tollgate/client"
+	"tollgate/internal/admin"
 	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 	"tollgate/payments"
 	"tollgate/payments/lifecycle"
-	"tollgate/payments/risk"
 )
 
 type paymentArg struct {
@@ -32,10 +32,12 @@ func because[T ~string](what T, reason string) string {
 	return string(what) + ": " + reason
 }
 
-func drawPayment(s *screen, p *payments.PaymentView) {
+func drawPayment(s *screen, p *payments.PaymentView) { drawPaymentOf(s, "", p) }
+
+func drawPaymentOf(s *screen, merchant string, p *payments.PaymentView) {
 	card := row{
 		{"payment", p.ID}, {"status", because(p.Status, p.Reason)}, {"amount", amount{p.Amount, p.Currency}},
-		{"user", p.User}, {"order", p.OrderNo}, {"method", p.Method}, {"description", p.Description}, {"created", p.CreatedAt},
+		{"merchant", merchant}, {"user", p.User}, {"order", p.OrderNo}, {"method", p.Method}, {"description", p.Description}, {"created", p.CreatedAt},
 	}
 	if p.AmountRefunded > 0 {
 		card = slices.Insert(card, 3, field{"refunded", amount{p.AmountRefunded, p.Currency}})
@@ -50,7 +52,7 @@ func drawPayment(s *screen, p *payments.PaymentView) {
 	for _, key := range slices.Sorted(maps.Keys(p.Metadata)) {
 		card = append(card, field{"metadata", key + "=" + p.Metadata[key]})
 	}
-	s.card(append(card, field{"risk", riskInWords(p.Risk)}))
+	s.card(card)
 	table(s, p.Attempts, attemptRow, "")
 }
 
@@ -69,29 +71,77 @@ func payerFields(p *lifecycle.Payer) row {
 	return row{{"payer's name", p.Name}, {"payer's email", p.Email}, {"payer's phone", p.Phone}}
 }
 
-func riskInWords(d *risk.Decision) string {
-	if d == nil {
-		return ""
-	}
-	text := fmt.Sprintf("%s, score %d", d.Outcome, d.Score)
-	add := func(what string, names []string) {
-		if len(names) > 0 {
-			text += "; " + because(what, strings.Join(names, ", "))
-		}
-	}
-	add("rules", d.Rules)
-	add("watching", d.Observed)
-	add("failed", d.Failed)
-	if d.Outside != nil {
-		add("the scorer says", append([]string{fmt.Sprint(d.Outside.Score)}, d.Outside.Reasons...))
-	}
-	return text
-}
-
 type showPaymentCommand struct{ paymentArg }
 
 func (c *showPaymentCommand) Run(ctx context.Context, a *adminCommand) error {
-	return ask(ctx, &a.operating, reading(c.path("")), drawPayment)
+	return ask(ctx, &a.operating, reading(c.path("/timeline")), drawTimeline)
+}
+
+func drawTimeline(s *screen, t *payments.Timeline) {
+	p := cmp.Or(t.Payment, new(payments.PaymentView))
+	drawPaymentOf(s, t.Merchant, p)
+	var lines row
+	for _, step := range t.Steps {
+		when := step.At.Std().Format("15:04:05.000Z")
+		if day := step.At.Std().Format(time.DateOnly); day != p.CreatedAt.Std().Format(time.DateOnly) {
+			when = day + " " + when
+		}
+		if step.Trouble {
+			when += " !"
+		}
+		text := step.Title
+		if step.Detail != "" {
+			text += " (" + step.Detail + ")"
+		}
+		if step.Kind == "case" {
+			text += "; see: tollgate reconcile case " + step.ID
+		} else if step.Repeats > 0 {
+			text += ", and " + counted(step.Repeats, "more time")
+		}
+		lines = append(lines, field{when, text})
+		for _, leg := range step.Entry {
+			lines = append(lines, field{"", fmt.Sprintf("entry: %s %s", leg.Account, amount{leg.Amount, p.Currency})})
+		}
+		for _, d := range step.Webhooks {
+			lines = append(lines, field{"", fmt.Sprintf("webhook %s to %s: %s", d.EventID, d.Endpoint, because(d.State, d.Result))})
+		}
+	}
+	if s.card(lines); t.Truncated {
+		s.say("Only the latest 200 refunds, messages and records are shown. tollgate admin refunds and exchanges list the rest.")
+	}
+	if t.OwesSurplus {
+		s.sayf("Money came too late, and is owed to the payer. To return it: tollgate admin return-surplus %s", p.ID)
+	} else if p.Status == lifecycle.Processing {
+		s.sayf("Its outcome is not known, and Tollgate goes on asking. To ask now: tollgate admin query %s", p.ID)
+	}
+}
+
+type findCommand struct {
+	Text    string `arg:"" optional:"" help:"A payment's or a refund's id or reference, an order number, or a user (default: the latest payments)."`
+	Unknown bool   `help:"The latest whose outcome is not known."`
+	paging
+}
+
+func (c *findCommand) Run(ctx context.Context, a *adminCommand) error {
+	status := ""
+	if c.Unknown {
+		status = string(lifecycle.Processing)
+	}
+	return ask(ctx, &a.operating, c.reading("/find", "q", c.Text, "status", status), func(s *screen, found *admin.List[payments.Found]) {
+		if len(found.Data) == 0 && c.Text != "" {
+			s.failure = exitNotFound.errorf("no payment has that as its id, reference, order number or user; give the whole of one")
+		} else {
+			paged(foundRow, "There are no such payments.")(s, found)
+		}
+	})
+}
+
+func foundRow(f *payments.Found) row {
+	p := cmp.Or(f.PaymentView, new(payments.PaymentView))
+	return row{
+		{"payment", p.ID}, {"age", time.Since(p.CreatedAt.Std())}, {"status", p.Status}, {"amount", amount{p.Amount, p.Currency}},
+		{"channel", cmp.Or(p.Channel, p.Method)}, {"merchant", f.Merchant}, {"user", clipped(p.User, 40)}, {"order", p.OrderNo},
+	}
 }
 
 type queryCommand struct{ paymentArg }
@@ -138,7 +188,7 @@ type refundsCommand struct {
 }
 
 func (c *refundsCommand) Run(ctx context.Context, a *adminCommand) error {
-	return askPage(ctx, &a.operating, c.path("/refunds"), c.paging, refundRow, "The payment has no refunds.")
+	return ask(ctx, &a.operating, c.reading(c.path("/refunds")), paged(refundRow, "The payment has no refunds."))
 }
 
 type refundCommand struct {
@@ -197,5 +247,5 @@ type exchangesCommand struct {
 }
 
 func (c *exchangesCommand) Run(ctx context.Context, a *adminCommand) error {
-	return askPage(ctx, &a.operating, c.path("/exchanges"), c.paging, exchangeRow, "No message with a channel is kept for this payment.")
+	return ask(ctx, &a.operating, c.reading(c.path("/exchanges")), paged(exchangeRow, "No message with a channel is kept for this payment."))
 }

@@ -17,21 +17,12 @@ import (
 	"tollgate/payments/risk"
 )
 
-type operatorAction struct {
-	At       clock.Time     `json:"at"`
-	Operator string         `json:"operator"`
-	Action   string         `json:"action"`
-	User     string         `json:"user"`
-	ObjectID string         `json:"object_id"`
-	Detail   jsontext.Value `json:"detail"`
-}
-
 type actionsCommand struct{ paging }
 
 func (c *actionsCommand) Run(ctx context.Context, a *adminCommand) error {
-	return askPage(ctx, &a.operating, "/actions", c.paging, func(o *operatorAction) row {
+	return ask(ctx, &a.operating, c.reading("/actions"), paged(func(o *payments.ActionView) row {
 		return row{{"when", o.At}, {"operator", o.Operator}, {"action", o.Action}, {"on", clipped(cmp.Or(o.ObjectID, o.User), 32)}, {"detail", gist(o.Detail)}}
-	}, "No operator has done anything yet.")
+	}, "No operator has done anything yet."))
 }
 
 type riskRefusal struct {
@@ -47,21 +38,32 @@ type riskRefusal struct {
 	} `json:"object"`
 }
 
+func riskInWords(d *risk.Decision) string {
+	if d == nil {
+		return ""
+	}
+	rules := slices.Concat(d.Rules, d.Failed)
+	if d.Outside != nil {
+		rules = append(rules, d.Outside.Reasons...)
+	}
+	return because(fmt.Sprintf("%s at score %d", d.Outcome, d.Score), strings.Join(rules, ", "))
+}
+
 type riskRefusalsCommand struct{ paging }
 
 func (c *riskRefusalsCommand) Run(ctx context.Context, a *adminCommand) error {
-	return askPage(ctx, &a.operating, "/risk-refusals", c.paging, func(r *riskRefusal) row {
+	return ask(ctx, &a.operating, c.reading("/risk-refusals"), paged(func(r *riskRefusal) row {
 		return row{
 			{"when", r.At}, {"id", r.ID}, {"kind", r.Movement.Kind}, {"amount", amount{r.Movement.Amount, r.Movement.Currency}},
 			{"merchant", r.Merchant}, {"user", r.User}, {"decision", riskInWords(r.Risk)},
 		}
-	}, "The risk checks have refused nothing.")
+	}, "The risk checks have refused nothing."))
 }
 
 type unmatchedCommand struct{ paging }
 
 func (c *unmatchedCommand) Run(ctx context.Context, a *adminCommand) error {
-	return askPage(ctx, &a.operating, "/unmatched", c.paging, exchangeRow, "No message from a channel is unmatched.")
+	return ask(ctx, &a.operating, c.reading("/unmatched"), paged(exchangeRow, "No message from a channel is unmatched."))
 }
 
 type revealCommand struct {

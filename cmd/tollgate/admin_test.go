@@ -11,6 +11,7 @@ import (
 
 	"tollgate/client"
 	"tollgate/internal/admin"
+	"tollgate/internal/testkit"
 )
 
 // admin calls the operator API with a role's token.
@@ -98,7 +99,11 @@ func TestAdminCommands(t *testing.T) {
 	run(0, "resend shop --from "+paid.CreatedAt.Format(time.RFC3339Nano), "Queued 2 webhooks.")
 	s.awaitWebhooks(events)
 	run(0, "resend shop --dead --json", `"queued": 0`)
-	run(0, "payment PAID", paid.OrderNo, "10.00 USD", "s ago)")
+	run(0, "payment PAID", paid.OrderNo, "10.00 USD", "s ago)", "Routed to sim-a (split 100%)", "entry: merchant:shop", "webhook "+events[0].ID)
+	run(0, "find "+paid.Attempts[0].Reference, paid.ID, "10.00 USD", "alice@example.com")
+	run(0, "find --limit 1", open.ID, "--cursor "+open.ID)
+	run(3, "find nothing", "no payment has that")
+	run(0, "whoami", "ada", s.at.Load().Admin)
 	run(0, "exchanges PAID", paid.Attempts[0].Reference)
 	run(0, "query OPEN", "requires_action")
 	run(0, "close OPEN", "closed")
@@ -125,4 +130,26 @@ func TestAdminCommands(t *testing.T) {
 	_, cursor, _ := strings.Cut(newest, "repeat the command with:")
 	run(0, "actions "+cursor, "reason=back", "amount=1.00 USD")
 	contains(t, s.run(0, "verify"), "The books are sound")
+}
+
+func TestStatusSaysWhatIsWrongAndWhereToLook(t *testing.T) {
+	t.Parallel()
+	s, up := upSite(t)
+	contains(t, s.run(0, "status"), "Nothing needs an operator")
+	s.run(0, "admin", "drain", "sim-b", "--for", "1h", "--reason", "a\x1b[2J\nURGENT  forged")
+	contains(t, s.run(1, "status"), `notice  sim-b is drained`, `a\x1b[2J\nURGENT␣␣forged`, "tollgate admin channels", "0 urgent, and 1 notice")
+	s.run(0, "status", "--urgent")
+
+	write(t, s.path("next.yaml"), strings.Replace(s.config, "role: finance", "role: boss", 1))
+	move(t, s.path("next.yaml"), s.path("tollgate.yaml"))
+	// The commands cannot read the config either, so they are given the address.
+	env := []string{"TOLLGATE_ADMIN_URL=http://" + s.at.Load().Admin, "TOLLGATE_ADMIN_TOKEN=" + secret("viewer")}
+	testkit.Eventually(t, "the config is refused", func() bool {
+		return strings.Contains(string(s.admin(t, "viewer", "GET /config", "").Body), `"stale":true`)
+	})
+	contains(t, execute(t, 1, s.dir, env, self, "admin", "config"), "gateway, cell-0", "use one of", "an older version is in force")
+	contains(t, execute(t, 0, s.dir, env, self, "cells", "status"), "cell-0: 257 partitions")
+	contains(t, execute(t, 4, s.dir, env, self, "admin", "undrain", "sim-b"), "needs the role operator")
+	up.stop()
+	contains(t, execute(t, 5, s.dir, env, self, "status"), "is it running?")
 }

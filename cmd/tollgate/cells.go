@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"tollgate/bench"
-	"tollgate/client"
+	"tollgate/internal/admin"
 	"tollgate/internal/cluster"
 	"tollgate/router"
 )
@@ -60,7 +60,7 @@ type cellsStatusCommand struct{}
 
 // Run asks a gateway if the operator has a token and no config.
 func (*cellsStatusCommand) Run(ctx context.Context, c *cellsCommand) (err error) {
-	var page client.Page[cluster.Summary]
+	var page admin.List[cluster.Summary]
 	if c.fromEnvironment(adminTokenVariable) {
 		err = c.do(ctx, reading("/cells"), &page)
 	} else {

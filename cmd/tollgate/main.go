@@ -25,6 +25,7 @@ type commands struct {
 	Sign        signCommand        `cmd:"" group:"Use" help:"Show the exact text to sign, or find a signature's mistake."`
 	Completion  completionCommand  `cmd:"" group:"Use" help:"Print the script for a shell's tab completion."`
 
+	Status  statusCommand  `cmd:"" group:"Operate" help:"Say what is wrong now. Exits 1 if anything is."`
 	Explain explainCommand `cmd:"" group:"Operate" help:"Say where a user or a payment would go, and why."`
 	Check   checkCommand   `cmd:"" group:"Operate" help:"Validate a config file."`
 	Cells   cellsCommand   `cmd:"" group:"Operate" help:"Show what the cells own, and move partitions between them."`

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tollgate/client"
+	"tollgate/internal/admin"
 	"tollgate/payments"
 	"tollgate/payments/cases"
 	"tollgate/payments/ledger"
@@ -80,7 +80,7 @@ func (a *dayArgs) follow(ctx context.Context, run *reconcile.Run, err error) err
 	}
 	return a.show(run, func(s *screen) {
 		if table(s, []reconcile.Run{*run}, runRow, ""); run.Imported.Summary.Rows > 0 {
-			s.report(run.Imported.Summary)
+			s.report(run.Imported.Summary.String())
 		}
 		var open int
 		for verdict, count := range run.Imported.Verdicts {
@@ -120,7 +120,7 @@ type runsCommand struct {
 }
 
 func (c *runsCommand) Run(ctx context.Context) error {
-	var page client.Page[reconcile.Run]
+	var page admin.List[reconcile.Run]
 	if err := c.do(ctx, reading("/books/statements", "channel", c.Channel, "until", c.Until), &page); err != nil {
 		return err
 	}

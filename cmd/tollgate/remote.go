@@ -180,20 +180,25 @@ type paging struct {
 	Cursor string `help:"Where the page begins, as the page before says."`
 }
 
-func askPage[T any](ctx context.Context, o *operating, path string, p paging, rowOf func(*T) row, ifNone string) error {
-	return ask(ctx, o, reading(path, "limit", strconv.Itoa(p.Limit), "cursor", p.Cursor), func(s *screen, page *client.Page[T]) {
+func (p paging) reading(path string, pairs ...string) adminCall {
+	return reading(path, append(pairs, "limit", strconv.Itoa(p.Limit), "cursor", p.Cursor)...)
+}
+
+// paged draws a page of a list, and says how to get the next.
+func paged[T any](rowOf func(*T) row, ifNone string) func(*screen, *admin.List[T]) {
+	return func(s *screen, page *admin.List[T]) {
 		if table(s, page.Data, rowOf, ifNone); page.NextCursor != "" {
 			s.sayf("There are older ones. For the next page, repeat the command with: --cursor %s", page.NextCursor)
 		}
-	})
+	}
 }
 
 // listAll follows a list to its end, and fails rather than cut a report short.
 func listAll[T any](ctx context.Context, r *remote, path string, pairs ...string) (all []T, err error) {
 	const most = 1_000_000
 	for cursor := ""; len(all) < most; {
-		var page client.Page[T]
-		err = r.do(ctx, reading(path, append(pairs, "limit", "200", "cursor", cursor)...), &page)
+		var page admin.List[T]
+		err = r.do(ctx, paging{200, cursor}.reading(path, pairs...), &page)
 		if all, cursor = append(all, page.Data...), page.NextCursor; cursor == "" || err != nil {
 			return all, err
 		}

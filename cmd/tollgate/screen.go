@@ -153,7 +153,7 @@ func (s *screen) align(lines [][]string) {
 }
 
 // report adds what another package has laid out.
-func (s *screen) report(r fmt.Stringer) { s.blocks = append(s.blocks, printableLines(r.String())) }
+func (s *screen) report(text string) { s.blocks = append(s.blocks, printableLines(text)) }
 
 func (s *screen) String() string { return strings.Join(s.blocks, "\n") }
 
@@ -182,7 +182,7 @@ func (o output) show(value any, draw func(*screen)) (err error) {
 }
 
 func (o output) print(result fmt.Stringer) error {
-	return o.show(result, func(s *screen) { s.report(result) })
+	return o.show(result, func(s *screen) { s.report(result.String()) })
 }
 
 // sheetOutput is the flags of commands whose result may go into a spreadsheet too.

@@ -64,7 +64,7 @@ risk: {rules: [{name: secret-rule, when: amount > 5000, score: 70}]}
 	large := parse[client.Payment](t, send("201 succeeded", strong, device, "large", "", 9000).Body)
 	shown.WriteString(asJSON(allEvents(t, s.as(""))))
 	equal(t, "a merchant can see a rule's name", strings.Contains(shown.String(), "secret-rule"), false)
-	contains(t, s.run(0, "admin", "payment", large.ID), "stepped_up", "secret-rule", "z***@p***")
+	contains(t, s.run(0, "admin", "payment", large.ID), "stepped up", "secret-rule", "z***@p***")
 	for _, command := range []string{"admin payment " + paid.ID, "admin exchanges " + paid.ID, "admin risk-refusals", "audit export"} {
 		shown.WriteString(s.run(0, strings.Fields(command)...))
 	}

@@ -21,7 +21,7 @@ type amount struct {
 }
 
 func (a amount) number() string { return money.Format(a.minor, money.Decimals(a.currency)) }
-func (a amount) String() string { return a.number() + " " + a.currency }
+func (a amount) String() string { return money.Text(a.minor, a.currency) }
 
 func parseAmount(number, currency string) (a amount, err error) {
 	if a.currency = strings.ToUpper(currency); !money.IsCurrency(a.currency) {
