@@ -1,7 +1,8 @@
 GOLANGCI_LINT := bin/golangci-lint-v2.16.0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+COMMIT = $(shell git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION) $(1)"
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-X main.version=$(VERSION) -X main.commit=$(COMMIT) $(1)"
 
 .PHONY: build run test lint generate bench dist check-dist clean
 

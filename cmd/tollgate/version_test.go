@@ -13,7 +13,8 @@ func TestVersion(t *testing.T) {
 	equal(t, "the platform", own.Platform, runtime.GOOS+"/"+runtime.GOARCH)
 
 	info := &debug.BuildInfo{Main: debug.Module{Version: "v0.1.0"}}
-	contains(t, buildOf("", info).String(), "version   v0.1.0\n", "commit    unknown\n")
+	contains(t, buildOf("", "", info).String(), "version   v0.1.0\n", "commit    unknown\n")
 	info.Settings = []debug.BuildSetting{{Key: "vcs.revision", Value: "53d514b"}, {Key: "vcs.modified", Value: "true"}}
-	contains(t, buildOf("v0.2.0", info).String(), "version   v0.2.0\n", "commit    53d514b, with changes\n")
+	contains(t, buildOf("", "", info).String(), "commit    53d514b-dirty\n")
+	contains(t, buildOf("v0.2.0", "efdfb56", info).String(), "version   v0.2.0\n", "commit    efdfb56\n")
 }
