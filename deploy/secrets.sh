@@ -8,7 +8,7 @@ names=$(sed '/^ *#/d' "$1" | grep -o '{file:[^}]*secrets/[^}]*' | sed 's|.*/||' 
 
 # The folder keeps others out. The files must be readable by whichever user a container runs as.
 (umask 077 && mkdir -p "$2")
-chmod o-rwx "$2"
+[ -z "$(find "$2/." -prune -perm -001)" ] || { echo "anyone can enter $2; close it with: chmod 700 $2" >&2; exit 1; }
 umask 333
 for name in $names; do
   if [ ! -e "$2/$name" ]; then

@@ -166,6 +166,10 @@ func TestTheDeployedConfigsLoad(t *testing.T) {
 	if _, err := exec.LookPath("openssl"); err != nil {
 		testkit.Missing(t, "openssl", "apt-get install openssl")
 	}
+	open := t.TempDir()
+	if err := os.Chmod(open, 0o755); err != nil || exec.Command("deploy/secrets.sh", deployed[0], open).Run() == nil {
+		t.Errorf("secrets were made in a folder that anyone can enter (%v)", err)
+	}
 	for _, path := range deployed {
 		dir := t.TempDir()
 		makeSecrets := func() string { return string(must(exec.Command("deploy/secrets.sh", path, dir+"/secrets").Output())) }
