@@ -48,7 +48,10 @@ type Posting struct {
 	Amount  int64          `json:"amount"`
 }
 
-var timelinePage = store.Page{Limit: 200}
+var (
+	timelinePage = store.Page{Limit: 200}
+	kindOrder    = map[string]int{"created": -3, "risk": -2, "operator": -1}
+)
 
 // Timeline gathers a payment's.
 func (c *Core) Timeline(caller *Caller, paymentID string) (*Timeline, error) {
@@ -90,7 +93,10 @@ func readTimeline(books *store.Reader, p *lifecycle.Payment) (*Timeline, error) 
 	if err := cmp.Or(t.addRecords(books, objects), t.addCases(books, caseIDs)); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(t.Steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
+	// Within a millisecond, what an operator asked for comes before what it led to.
+	slices.SortStableFunc(t.Steps, func(a, b Step) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(kindOrder[a.Kind], kindOrder[b.Kind]))
+	})
 	t.foldRepeats()
 	return t, nil
 }
