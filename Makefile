@@ -26,7 +26,7 @@ generate: ## Write docs/configuration.md and docs/config.schema.json from the co
 	go run ./internal/reference
 
 bench: build ## Measure Tollgate beside its peers; docs/performance.md says what that needs.
-	@status=0; for name in edge ledger routing hang cells fleet reconcile security; do \
+	@status=0; for name in edge ledger calls routing hang cells fleet reconcile security; do \
 		bin/tollgate bench $$name $(BENCHFLAGS) || status=1; \
 	done; exit $$status
 

@@ -29,10 +29,16 @@ import (
 const deploymentConfig = `gateway:
   listen: %s
   routes: [{path: /v1/, limits: {per_user: 100000/s}}]
-admin: {listen: %q}
+admin: {listen: %q, operators: [{name: bench, role: admin, token: %[3]s-admin}]}
 tokens: {keys: [{alg: HS256, secret: %[3]s-token, merchants: [wallets, cards]}]}
 merchants:
-  - {id: wallets, keys: [{id: wallets, secret: %[3]s-wallets, scopes: [payments:write]}]}
+  - id: wallets
+    keys:
+      - id: server
+        secret: %[3]s-server
+        server: true
+        scopes: [payments:write, payments:read, refunds:write, accounts:write, accounts:read, holds:write, events:read]
+      - {id: wallets, secret: %[3]s-wallets, scopes: [payments:write]}
   - id: cards
     keys: [{id: cards, secret: %[3]s-cards, scopes: [payments:write]}]
     webhooks: [{name: main, url: "http://%[4]s/", secrets: [whsec_%[5]s]}]

@@ -48,10 +48,15 @@ type Posting struct {
 	Amount  int64          `json:"amount"`
 }
 
-var (
-	timelinePage = store.Page{Limit: 200}
-	kindOrder    = map[string]int{"created": -3, "risk": -2, "operator": -1}
-)
+// rank puts causes before their effects, within one millisecond.
+func (s Step) rank() int {
+	if s.Title == "refund.processing" {
+		return -1
+	}
+	return map[string]int{"created": -4, "risk": -3, "operator": -2}[s.Kind]
+}
+
+var timelinePage = store.Page{Limit: 200}
 
 // Timeline gathers a payment's.
 func (c *Core) Timeline(caller *Caller, paymentID string) (*Timeline, error) {
@@ -93,10 +98,7 @@ func readTimeline(books *store.Reader, p *lifecycle.Payment) (*Timeline, error) 
 	if err := cmp.Or(t.addRecords(books, objects), t.addCases(books, caseIDs)); err != nil {
 		return nil, err
 	}
-	// Within a millisecond, what an operator asked for comes before what it led to.
-	slices.SortStableFunc(t.Steps, func(a, b Step) int {
-		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(kindOrder[a.Kind], kindOrder[b.Kind]))
-	})
+	slices.SortStableFunc(t.Steps, func(a, b Step) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.rank(), b.rank())) })
 	t.foldRepeats()
 	return t, nil
 }
@@ -138,7 +140,7 @@ func (t *Timeline) addMessages(p *lifecycle.Payment, exchanges []*store.Exchange
 	}
 	for _, e := range exchanges {
 		step := messageStep(e)
-		step.Title = "Refund: " + strings.ToLower(step.Title[:1]) + step.Title[1:]
+		step.Title = strings.Replace(step.Title, ":", ", about a refund:", 1)
 		t.Steps = append(t.Steps, step)
 	}
 }
@@ -188,6 +190,9 @@ func (t *Timeline) addRecords(books *store.Reader, objectIDs []string) error {
 		for _, leg := range r.Entry.Legs {
 			step.Entry = append(step.Entry, Posting(leg))
 		}
+		slices.SortFunc(step.Entry, func(a, b Posting) int {
+			return cmp.Or(cmp.Compare(a.Amount, b.Amount), cmp.Compare(a.Account, b.Account))
+		})
 		t.Steps = append(t.Steps, step)
 	}
 	return nil

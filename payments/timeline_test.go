@@ -37,7 +37,8 @@ func TestTimelineOfAPaymentThatWasUnknownForAWhile(t *testing.T) {
 			"Payment of 5.00 EUR by card +0 [] 0", "Risk check: passed +0 [] 0", "Routed to first +0 [] 0", "Sent to first: unknown +0 [] 0",
 			"Asked first: unknown +2 [] 0", "olga: query +0 [] 0", "Asked first: succeeded +0 [] 0",
 			"payment.succeeded +0 [{channel:first -500} {merchant:shop 500}] 1",
-			"Refund: sent to first: succeeded +0 [] 0", "refund.succeeded +0 [{merchant:shop -200} {channel:first 200}] 1",
+			"refund.processing +0 [] 1", "Sent to first, about a refund: succeeded +0 [] 0",
+			"refund.succeeded +0 [{merchant:shop -200} {channel:first 200}] 1",
 		})
 		equal(t, "refundable", timeline.Refundable, 300)
 	})

@@ -1,17 +1,12 @@
 package payments
 
 import (
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
-
 	"tollgate/channels"
 	"tollgate/internal/clock"
 	"tollgate/internal/id"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 	"tollgate/payments/risk"
-	"tollgate/payments/store"
 )
 
 // Views are objects as the API and events show them. docs/openapi.yaml describes each field.
@@ -122,21 +117,4 @@ type TransferView struct {
 // ViewTransfer shows a transfer.
 func ViewTransfer(t *ledger.Transfer) *TransferView {
 	return &TransferView{t.ID, t.Status, t.Reason, t.User, t.ToUser, t.Amount, t.Currency, t.Version, t.CreatedAt}
-}
-
-// An ActionView shows what an operator has done.
-type ActionView struct {
-	ID       string         `json:"id"`
-	At       clock.Time     `json:"at"`
-	Operator string         `json:"operator"`
-	Action   string         `json:"action"`
-	Merchant string         `json:"merchant"`
-	User     string         `json:"user"`
-	ObjectID string         `json:"object_id"`
-	Detail   jsontext.Value `json:"detail"`
-}
-
-// ViewAction shows an action's record.
-func ViewAction(r *store.Record) ActionView {
-	return ActionView{r.ID, r.At, r.Operator, strings.TrimPrefix(r.Type, store.ActionPrefix), r.Merchant, r.User, r.ObjectID, jsontext.Value(r.Object)}
 }

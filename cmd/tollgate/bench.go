@@ -18,6 +18,7 @@ type benchCommand struct {
 	Routing  routingCommand    `cmd:"" help:"Count the payments that the scorer loses in simulated incidents, beside three usual routers."`
 	Hang     hangCommand       `cmd:"" help:"Measure what a hung channel does to payments on the others."`
 	Ledger   ledgerCommand     `cmd:"" help:"Measure the core on SQLite and PostgreSQL, beside a transaction for each transfer."`
+	Calls    callsCommand      `cmd:"" help:"Time every console page, API call and everyday command, with a million payments stored."`
 	Cells    benchCellsCommand `cmd:"" help:"Time moves of partitions, lost instances and cells, and database failover, under load."`
 	Fleet    fleetCommand      `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
 	Security securityCommand   `cmd:"" help:"Measure the risk rules, the audit trail and encryption."`
@@ -73,6 +74,12 @@ type ledgerCommand struct{ comparison }
 
 func (c *ledgerCommand) Run(ctx context.Context) error {
 	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Ledger{Options: options}).Run(ctx) })
+}
+
+type callsCommand struct{ comparison }
+
+func (c *callsCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Calls{Options: options}).Run(ctx) })
 }
 
 type hangCommand struct{ comparison }

@@ -84,7 +84,7 @@ func (b *browser) open(path string) {
 
 func (b *browser) evaluate(script string) string {
 	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String(("+script+"))"))
 	if err != nil {
 		b.t.Fatalf("%v, on the page:\n%s", err, b.evaluate("document.body?.innerText"))
 	}
@@ -103,7 +103,7 @@ func (b *browser) shows(texts ...string) {
 	b.t.Helper()
 	var page string
 	defer func() {
-		if b.t.Failed() {
+		if page != "" {
 			b.t.Log("the page:\n", page)
 		}
 	}()
@@ -113,6 +113,7 @@ func (b *browser) shows(texts ...string) {
 			return strings.Contains(page, text)
 		})
 	}
+	page = ""
 }
 
 // photograph saves the page, if TOLLGATE_SCREENSHOTS names a folder.

@@ -81,8 +81,8 @@ func (c Chart) SVG() (template.HTML, error) {
 		for i, value := range curve.y {
 			if math.IsNaN(value) {
 				continue
-			} else if i == 0 || math.IsNaN(curve.y[i-1]) { // A first point comes twice, so that a lone one shows.
-				fmt.Fprintf(&path, "M%.1f %.1f", x(curve.x[i]), y(value))
+			} else if i == 0 || math.IsNaN(curve.y[i-1]) { // A line starts a little early, so that a lone point shows.
+				fmt.Fprintf(&path, "M%.1f %.1f", x(curve.x[i])-2, y(value))
 			}
 			fmt.Fprintf(&path, "L%.1f %.1f", x(curve.x[i]), y(value))
 		}

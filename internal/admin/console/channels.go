@@ -47,8 +47,8 @@ func loadChannels(v *visit) any {
 			{"Fee", c.Parts.Fee, most(c.Weights.Fee)}, {"Headroom", c.Parts.Headroom, most(c.Weights.Headroom)},
 			{"User’s last", c.Parts.Affinity, most(c.Weights.Affinity)},
 		}})
-		shares = append(shares, t.curve(c.Name, colour(i), func(s admin.Sample) float64 { return 100 * s.Channels[c.Name].Sent / allChannels(s).Sent }))
-		successes = append(successes, t.curve(c.Name, colour(i), func(s admin.Sample) float64 { return 100 * s.Channels[c.Name].Taken / s.Channels[c.Name].Sent }))
+		shares = append(shares, t.share(c.Name, colour(i), func(s admin.Sample) (float64, float64) { return s.Channels[c.Name].Sent, allChannels(s).Sent }))
+		successes = append(successes, t.share(c.Name, colour(i), func(s admin.Sample) (float64, float64) { return s.Channels[c.Name].Taken, s.Channels[c.Name].Sent }))
 	}
 	p.SeenBy, p.Charts = view.SeenBy, []chart.Chart{t.chart("Share of charges, %", 100, shares...), t.chart("Charges taken, %", 100, successes...)}
 	return p

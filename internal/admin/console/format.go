@@ -20,7 +20,6 @@ var formats = template.FuncMap{
 	"linked": func(text string) bool {
 		return strings.HasPrefix(text, string(id.Payment)) || strings.HasPrefix(text, string(id.Case))
 	},
-	"details": details,
 	"worth":   admin.Worth,
 	"figure":  chart.Figure,
 	"short":   chart.Short,

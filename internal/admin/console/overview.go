@@ -28,8 +28,8 @@ func loadOverview(v *visit) any {
 			t.curve("refused (4xx)", "warn", func(s admin.Sample) float64 { return s.Refused }),
 			t.curve("failed (5xx)", "bad", func(s admin.Sample) float64 { return s.Failed })),
 		t.chart("Success, %", 100,
-			t.curve("requests with no 5xx", "c0", func(s admin.Sample) float64 { return 100 - 100*s.Failed/s.Requests }),
-			t.curve("charges taken", "good", func(s admin.Sample) float64 { return 100 * allChannels(s).Taken / allChannels(s).Sent })),
+			t.share("requests with no 5xx", "c0", func(s admin.Sample) (float64, float64) { return s.Requests - s.Failed, s.Requests }),
+			t.share("charges taken", "good", func(s admin.Sample) (float64, float64) { return allChannels(s).Taken, allChannels(s).Sent })),
 		t.chart("Latency, ms", 1,
 			t.curve("p99", "warn", func(s admin.Sample) float64 { return cmp.Or(s.P99, math.NaN()) }),
 			t.curve("p50", "c0", func(s admin.Sample) float64 { return cmp.Or(s.P50, math.NaN()) })),
@@ -60,6 +60,20 @@ func loadTraffic(v *visit) traffic {
 	}
 	t.start = v.Now.Std().Add(-time.Duration(t.minutes) * time.Minute)
 	return t
+}
+
+// share draws one count as a percentage of another. Each point pools the last few samples, which may hold few calls each.
+func (t traffic) share(name, class string, of func(admin.Sample) (part, whole float64)) *chart.Curve {
+	const pooled = 3
+	var parts, wholes []float64
+	return t.curve(name, class, func(s admin.Sample) float64 {
+		part, whole := of(s)
+		parts, wholes = append(parts, part), append(wholes, whole)
+		for i := max(0, len(parts)-pooled); i < len(parts)-1; i++ {
+			part, whole = part+parts[i], whole+wholes[i]
+		}
+		return 100 * part / whole
+	})
 }
 
 func (t traffic) curve(name, class string, value func(admin.Sample) float64) *chart.Curve {
