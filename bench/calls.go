@@ -26,7 +26,7 @@ type Calls struct {
 }
 
 const (
-	callTries = 15
+	callTries, longestStop = 15, 3 * time.Second
 	// What is left unfinished beside the payments, as after a bad night.
 	waitingWebhooks, openCases = 5000, 2000
 )
@@ -83,17 +83,20 @@ func (c *Calls) runOn(ctx context.Context, name string) (err error) {
 
 	table := tabwriter.NewWriter(c.Progress, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s, in ms\tmedian, small\tmedian, large\tslowest, large\n", name)
-	slowest, growth := map[string]timing{}, 0.0
+	slowest := map[string]timing{}
 	for i, took := range large {
 		fmt.Fprintf(table, "%s %s\t%.1f\t%.1f\t%.1f\n", took.kind, took.name, small[i].median, took.median, took.slowest)
-		if growth = max(growth, took.median-small[i].median); took.slowest > slowest[took.kind].slowest {
+		if took.slowest > slowest[took.kind].slowest {
 			slowest[took.kind] = took
 		}
 	}
-	for _, kind := range []string{"page", "admin", "api", "command"} {
-		c.results.under(fmt.Sprintf("%s: slowest %s (%s), ms", name, kind, slowest[kind].name), slowest[kind].slowest, 200)
+	for _, kind := range []string{"page", "admin call", "public call", "command", "report"} {
+		if label := fmt.Sprintf("%s: slowest %s (%s), ms", name, kind, slowest[kind].name); kind == "report" {
+			c.results.report(label, slowest[kind].slowest)
+		} else {
+			c.results.under(label, slowest[kind].slowest, 200)
+		}
 	}
-	c.results.report(name+": the most that large books add to a median, ms", growth)
 	return table.Flush()
 }
 
@@ -117,7 +120,7 @@ func (t *tour) timeAll() (timings []timing, err error) {
 	}
 	for _, s := range t.stops() {
 		var took []float64
-		for range callTries {
+		for began := time.Now(); len(took) < callTries && time.Since(began) < longestStop; {
 			timed := s.prepare()
 			began := time.Now()
 			err := timed()

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,7 +95,7 @@ var adminCallsToTime = []string{
 	"GET /explain?user=user-1&merchant=wallets&method=card&currency=USD&amount=100", "GET /payments/{payment}", "GET /payments/{payment}/timeline",
 	"GET /payments/{payment}/refunds", "GET /payments/{payment}/exchanges", "GET /merchants/wallets/wallets/user-1", "GET /merchants/wallets/balances",
 	"GET /merchants/cards/dead-letters", "GET /merchants/wallets/settlements", "GET /unmatched", "GET /actions", "GET /risk-refusals", "GET /cases",
-	"GET /cases/{case}", "GET /books/statements", "GET /books/trial-balance",
+	"GET /cases/{case}", "GET /books/statements",
 	"POST /payments/{payment}/query {}", `POST /payments/{payment}/refunds {"amount":1}`, `POST /cases/{case}/notes {"text":"seen"}`,
 	`POST /merchants/cards/resend {"dead":true}`, `POST /merchants/wallets/wallets/somebody/state {"state":"frozen","reason":"a test"}`,
 	"POST /channels/sim/undrain {}",
@@ -119,8 +120,12 @@ var callsToTime = []struct {
 
 var commandsToTime = []string{
 	"check --config {dir}/tollgate.yaml", "call GET /v1/payments --user user-1 --dir {dir}", "admin payment {payment} --dir {dir}",
-	"admin channels --dir {dir}", "cells status --dir {dir}", "cells plan --dir {dir}", "reconcile cases --dir {dir}", "reconcile runs --dir {dir}",
+	"admin channels --dir {dir}", "cells status --dir {dir}", "cells plan --dir {dir}", "reconcile runs --dir {dir}",
+	"admin find {order} --dir {dir}", "explain user-1 --dir {dir}", "version",
 }
+
+// A report reads all that it covers: every open case, or the journal since the last whole hour, which here is all of it.
+var reportsToTime = []string{"reconcile cases --dir {dir}", "reconcile trial-balance --dir {dir}"}
 
 func (t *tour) stops() (stops []stop) {
 	add := func(kind, name string, timed func() error) {
@@ -135,10 +140,10 @@ func (t *tour) stops() (stops []stop) {
 			return err
 		})
 	}
-	add("admin", "GET /metrics", func() error { return errorOf(t.admin(http.MethodGet, "/metrics", "")) })
+	add("admin call", "GET /metrics", func() error { return errorOf(t.admin(http.MethodGet, "/metrics", "")) })
 	for _, line := range adminCallsToTime {
 		parts := append(strings.SplitN(line, " ", 3), "")
-		add("admin", parts[0]+" "+parts[1], func() error { return errorOf(t.admin(parts[0], "/admin/v1"+t.names.Replace(parts[1]), parts[2])) })
+		add("admin call", parts[0]+" "+parts[1], func() error { return errorOf(t.admin(parts[0], "/admin/v1"+t.names.Replace(parts[1]), parts[2])) })
 	}
 	for _, call := range callsToTime {
 		as, name := t.user, strings.Join(strings.Fields(call.line)[:2], " ")
@@ -147,7 +152,7 @@ func (t *tour) stops() (stops []stop) {
 		} else if strings.Contains(call.line, `"balance"`) {
 			name += ", from a wallet"
 		}
-		stops = append(stops, stop{"api", name, func() func() error {
+		stops = append(stops, stop{"public call", name, func() func() error {
 			fill, made := strings.NewReplacer("{new}", rand.Text()), ""
 			if call.first != "" {
 				made = t.made(fill, call.first).ID
@@ -156,9 +161,13 @@ func (t *tour) stops() (stops []stop) {
 			return func() error { return errorOf(t.send(as, line)) }
 		}})
 	}
-	for _, line := range commandsToTime {
+	for i, line := range slices.Concat(commandsToTime, reportsToTime) {
 		name, _, _ := strings.Cut(line, " --")
-		add("command", name, func() error {
+		kind := "command"
+		if i >= len(commandsToTime) {
+			kind = "report"
+		}
+		add(kind, name, func() error {
 			if output, err := exec.CommandContext(t.ctx, t.program, strings.Fields(t.names.Replace(line))...).CombinedOutput(); err != nil {
 				return errors.Join(err, errors.New(string(output)))
 			}
