@@ -2,6 +2,7 @@ package payments
 
 import (
 	"cmp"
+	"fmt"
 	"math/bits"
 	"reflect"
 	"slices"
@@ -24,6 +25,8 @@ import (
 type Docket struct {
 	Channel, Day string
 	Partition    int
+	// Turn rises with each of the channel's runs. A docket with no items shuts earlier turns out of its partition.
+	Turn int64
 	// Imported is, for each day whose statement is in, the time up to which it was matched against our movements.
 	Imported     map[string]clock.Time
 	CarryOver    int64 // In milliseconds.
@@ -86,6 +89,9 @@ func (c *Core) judgeOnce(d *Docket, zone clock.Zone) (judged []*cases.Case, err 
 		}
 	}, func(w *work) error {
 		judged = nil
+		if err := w.admit(d); err != nil {
+			return err
+		}
 		for _, item := range d.Items {
 			k := w.caseOf(item.CaseID, d.Channel, item.Reference)
 			s := w.subjectOf(k)
@@ -98,6 +104,21 @@ func (c *Core) judgeOnce(d *Docket, zone clock.Zone) (judged []*cases.Case, err 
 		return nil
 	}, d.Partition)
 	return judged, err
+}
+
+// admit refuses a docket of a run that has been given up for dead, and so may have a statement that has been replaced.
+func (w *work) admit(d *Docket) error {
+	name := fmt.Sprintf("judging/%s/%03d", d.Channel, d.Partition)
+	switch turn, err := store.Decode[int64](w.Notes.Get(name)); {
+	case err != nil:
+		return err
+	case d.Turn < turn:
+		return problem.InvalidState.New("a later run has taken over the statements of %s", d.Channel)
+	case len(d.Items) == 0:
+		return w.PutNote(name, d.Partition, d.Turn)
+	default:
+		return nil
+	}
 }
 
 // repairTime bounds a docket's queries. Those left over stay open, for a rerun or an operator.
@@ -145,7 +166,7 @@ func (d *Docket) enter(k *cases.Case, s subject, item Evidence, zone clock.Zone)
 		return
 	}
 	own := zone.Day(paidAt)
-	if own == d.Day {
+	if st.OwnDay = own; own == d.Day {
 		st.Absent = item.Absent
 	}
 	st.Matched = paidAt < d.Imported[own] && !st.Absent && !slices.ContainsFunc(st.Lines, func(l cases.Line) bool { return l.Day == own && !l.Repeat })

@@ -83,6 +83,7 @@ type Shortfall struct {
 // Statements is what the statements imported so far say.
 type Statements struct {
 	Lines   []Line `json:"lines,omitempty"`
+	OwnDay  string `json:"own_day,omitzero"` // When it succeeded, by our record.
 	Matched bool   `json:"matched,omitzero"` // That of our own day had a row that agreed, and so was not kept.
 	Absent  bool   `json:"absent,omitzero"`  // That of our own day had none.
 	Overdue bool   `json:"overdue,omitzero"` // And all that might list it are in.
@@ -163,9 +164,10 @@ func (c *Case) Note(by, text string, now clock.Time) {
 	c.Notes = append(slices.Clip(c.Notes[max(0, len(c.Notes)+1-maxNotes):]), Note{now, by, text})
 }
 
-// NeedsApproval reports whether money moves by a resolution, or is at stake in the case.
+// NeedsApproval reports whether money moves by a resolution, or is at stake in the case. It is at P1 too:
+// a success that the channel denies, or has never confirmed, may be money that never came.
 func (c *Case) NeedsApproval(r *Resolution) bool {
-	return r.Outcome != "" || r.Adjusts() || c.Priority == "P0"
+	return r.Outcome != "" || r.Adjusts() || c.Priority == "P0" || c.Priority == "P1"
 }
 
 // Pending returns the proposal of that id, so that nobody approves one that they have not seen.

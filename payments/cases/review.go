@@ -52,23 +52,31 @@ func (c *Case) Confirm() {
 	}
 }
 
-// rows returns the times that the statements say money moved or, if none, a row that says it did not.
+// rows returns the times that the statements say money moved or, if none or it came back, a row that says it did not.
 func (c *Case) rows() (rows []statement.Row) {
-	lines := c.Statements.Lines
+	lines, movedOn := c.Statements.Lines, ""
 	if c.Statements.Matched {
-		rows = append(rows, *c.Ours)
+		rows, movedOn = append(rows, *c.Ours), c.Statements.OwnDay
 		rows[0].Status = statement.Succeeded
 	}
-	for _, line := range lines {
+	for i, line := range lines {
 		overtaken := line.Status == statement.Processing && lines[len(lines)-1].Day > line.Day
-		if line.Status != statement.Failed && !overtaken {
-			rows = append(rows, line.Row)
+		if line.Status != statement.Failed && !overtaken && (!c.Stray || !slices.ContainsFunc(lines[:i], line.restates)) {
+			rows, movedOn = append(rows, line.Row), max(movedOn, line.Day)
 		}
 	}
-	if rows == nil && len(lines) > 0 {
-		return []statement.Row{lines[len(lines)-1].Row}
+	if len(lines) > 0 {
+		if last := lines[len(lines)-1]; rows == nil || len(rows) == 1 && last.Status == statement.Failed && last.Day > movedOn {
+			return []statement.Row{last.Row}
+		}
 	}
 	return rows
+}
+
+// restates reports whether a line is beyond doubt an earlier day's again, as when two statements overlap.
+func (l Line) restates(earlier Line) bool {
+	l.Line = earlier.Line
+	return l.Row == earlier.Row && (l.ChannelID != "" || l.Time != 0)
 }
 
 func (c *Case) oursSucceeded() bool { return c.Ours != nil && c.Ours.Status == statement.Succeeded }
@@ -111,7 +119,7 @@ func (c *Case) difference() Finding {
 	switch {
 	case c.Shortfall != nil:
 		return c.unborne()
-	case len(rows) > 1 && c.Ours != nil:
+	case len(rows) > 1 && (c.Ours != nil || isListed(rows)):
 		found = Found(match.Duplicate, "the statements list it %d times, for %s", len(rows), amountOf(&rows[1]))
 	case len(rows) > 0:
 		found = c.compare(rows)
@@ -131,11 +139,16 @@ func (c *Case) difference() Finding {
 	if c.oursSucceeded() {
 		gap -= inflow(c.Ours)
 	}
+	books := func(amount int64) bool { // Some statements write a dispute with no sign.
+		return booked == amount || booked == -amount && amount > 0 && isListed(rows)
+	}
 	switch {
 	case booked == 0, slices.ContainsFunc(rows, func(row statement.Row) bool { return row.Currency != c.Currency() }):
 		return found
-	case booked == gap, booked == -gap && gap > 0 && isListed(rows): // Some statements write a dispute with no sign.
+	case books(gap):
 		return c.unbookedFee(rows)
+	case isListed(rows) && slices.ContainsFunc(rows, func(row statement.Row) bool { return books(inflow(&row)) }):
+		return found // What remains is whether it moved money more than once.
 	default:
 		return Found(match.Amount, "the statements differ from our record by %s, but it was adjusted by %s", major(gap, c.Currency()), major(booked, c.Currency()))
 	}

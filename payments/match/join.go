@@ -31,6 +31,9 @@ type Join struct {
 	Dir        string // For the temporary files; the system's by default. They take about as much as the rows do in CSV.
 	Workers    int    // How many piles are judged at once; by default, one for each core.
 	WithAgreed bool   // Hand over the pairs that agree too.
+	// LateFailure, if set, picks out failed rows of theirs alone that may undo a success outside the join. They are
+	// handed over, and not counted as agreed.
+	LateFailure func(*statement.Row) bool
 	// Pacer, if set, gives each worker a function to call between piles, which may hold it back.
 	Pacer func() func()
 }
@@ -144,10 +147,11 @@ func (m *meeting) seat(side int, row packed) {
 }
 
 func (m *meeting) note(class Class, ours, theirs *statement.Row) {
-	if class == Agreed {
+	agreed := class == Agreed && (ours != nil || m.LateFailure == nil || !m.LateFailure(theirs))
+	if agreed {
 		m.agreed++
 	}
-	if class != Agreed || m.WithAgreed {
+	if !agreed || m.WithAgreed {
 		m.findings = append(m.findings, Finding{class, ours.Clone(), theirs.Clone()})
 	}
 }

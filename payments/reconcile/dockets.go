@@ -19,6 +19,7 @@ import (
 	"tollgate/payments/cases"
 	"tollgate/payments/match"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 const (
@@ -42,6 +43,9 @@ var casesSurvey = payments.Survey[dayListing, []string]{
 
 // judge puts the findings to their partitions, and with them every case that the day bears on: no finding is evidence too.
 func (j *job) judge(ctx context.Context, day string, until clock.Time, findings []match.Finding) (payments.Verdicts, error) {
+	if err := j.shutOutEarlierRuns(); err != nil { // First, so that the list of cases has all that they made.
+		return nil, err
+	}
 	evidence := j.gather(day, findings)
 	for page := (store.Page{Limit: casesInPage}); ; {
 		ids, err := payments.Newest(j.core, casesSurvey, dayListing{j.Name, day, page}, page.Limit, func(caseID string) string { return caseID })
@@ -83,7 +87,7 @@ func (j *job) judge(ctx context.Context, day string, until clock.Time, findings 
 					return ctx.Err()
 				}
 				part, err := j.core.Judge(payments.Docket{
-					Channel: j.Name, Day: day, Partition: partition, Imported: imported, Items: some,
+					Channel: j.Name, Day: day, Partition: partition, Turn: j.turn, Imported: imported, Items: some,
 					CarryOver: j.CarryOver.Milliseconds(), FeeTolerance: j.FeeTolerance.Amount, FeeRate: uint32(j.FeeTolerance.Rate),
 				})
 				counting.Lock()
@@ -100,6 +104,21 @@ func (j *job) judge(ctx context.Context, day string, until clock.Time, findings 
 	return verdicts, judges.Wait()
 }
 
+// shutOutEarlierRuns has every partition refuse their dockets. Losing the desk does not stop those that are under way.
+func (j *job) shutOutEarlierRuns() error {
+	if !j.succeedsJudge {
+		return nil
+	}
+	var partitions errgroup.Group
+	for partition := range router.Home + 1 {
+		partitions.Go(func() error {
+			_, err := j.core.Judge(payments.Docket{Channel: j.Name, Partition: partition, Turn: j.turn})
+			return err
+		})
+	}
+	return partitions.Wait()
+}
+
 // gather sorts findings into cases. The same statement gives the same ids, and so does one with other rows added or corrected.
 func (j *job) gather(day string, findings []match.Finding) map[string]*payments.Evidence {
 	slices.SortFunc(findings, func(a, b match.Finding) int { return a.Row().Line - b.Row().Line })
@@ -112,7 +131,9 @@ func (j *job) gather(day string, findings []match.Finding) map[string]*payments.
 		var names []string
 		switch _, n, isOurs := id.FromReference(row.Reference); {
 		case row.Kind == statement.Other || row.Reference == "":
-			names = []string{day, row.Kind.String(), row.Category, row.ChannelID}
+			if names = []string{row.Kind.String(), row.Category, row.ChannelID}; row.ChannelID == "" && !isOurs {
+				names = append(names, day) // Nothing tells it from the like on other days. Any other has one case, whichever list it.
+			}
 			key := payments.CaseID(j.Name, row.Reference, names...)
 			alike[key]++
 			names = append(names, strconv.Itoa(alike[key]))

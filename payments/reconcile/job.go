@@ -15,6 +15,7 @@ import (
 	"tollgate/channels"
 	"tollgate/channels/statement"
 	"tollgate/internal/clock"
+	"tollgate/internal/id"
 	"tollgate/payments"
 	"tollgate/payments/cases"
 	"tollgate/payments/match"
@@ -41,6 +42,9 @@ type job struct {
 	source
 	holder string
 	file   *spool
+
+	turn          int64
+	succeedsJudge bool // A run before it began to judge, and never finished.
 
 	saving sync.Mutex
 	run    Run
@@ -112,7 +116,11 @@ func (j *job) reconcile(ctx context.Context, day string, until clock.Time) (*Imp
 	span := store.Span{Channel: j.Name, From: start, To: until}
 	var findings []match.Finding
 	var err error
-	imported.Agreed, err = match.Join{Rules: cases.Rules, Pacer: j.books.Pacer}.Run(ctx,
+	madeEarlier := func(row *statement.Row) bool {
+		objectID, _, isOurs := id.FromReference(row.Reference)
+		return isOurs && id.Time(objectID) < start
+	}
+	imported.Agreed, err = match.Join{Rules: cases.Rules, Pacer: j.books.Pacer, LateFailure: madeEarlier}.Run(ctx,
 		func(each func(*statement.Row) error) error { return j.scanOurs(span, each) },
 		func(each func(*statement.Row) error) error { return j.scanTheirs(day, imported.Summary, each) },
 		func(f match.Finding) error {

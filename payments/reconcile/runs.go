@@ -61,6 +61,8 @@ type desk struct {
 	Since     string     `json:"since"` // The first day that a statement is expected for.
 	Holder    string     `json:"holder,omitzero"`
 	HeldUntil clock.Time `json:"held_until,omitzero"`
+	Turn      int64      `json:"turn,omitzero"`    // The holder's. It follows the clock, so that it rises past a restore too.
+	Judging   bool       `json:"judging,omitzero"` // Some run's dockets may still be on their way.
 }
 
 const (
@@ -176,7 +178,8 @@ func (r *Reconciler) claim(caller *payments.Caller, s source, day, from string) 
 			return problem.InvalidState.New("another of the channel's statements is being reconciled; try again when it is done")
 		}
 		last, err := store.Decode[Run](tx.Notes.Get(runNotes(s.Name) + day))
-		d.Holder, d.HeldUntil = j.holder, now.Add(holdFor)
+		d.Holder, d.HeldUntil, d.Turn = j.holder, now.Add(holdFor), max(d.Turn+1, int64(now))
+		j.turn, j.succeedsJudge = d.Turn, d.Judging
 		j.run = Run{
 			Channel: s.Name, Day: day, State: Running, Source: from, Operator: caller.Operator, StartedAt: now, HeldUntil: d.HeldUntil,
 			Partial: last.Partial, Imported: last.Imported,
@@ -200,7 +203,7 @@ func (j *job) save(change func(*Run)) error {
 		if d.HeldUntil = j.now().Add(holdFor); j.run.State != Running {
 			d.HeldUntil = 0
 		}
-		j.run.HeldUntil = d.HeldUntil
+		j.run.HeldUntil, d.Judging = d.HeldUntil, j.run.State != Done && (d.Judging || j.run.Stage == judging)
 		return tx.PutNote(runNotes(j.Name)+j.run.Day, router.Home, j.run)
 	})
 }
