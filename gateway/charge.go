@@ -31,8 +31,15 @@ var (
 	errChargeKey     = problem.IdempotencyKeyRequired.New("send an Idempotency-Key header, and the same one with every retry, so that each goes to the same channel")
 	errChannelsFull  = problem.Overloaded.New("the channels that could take this are at their limits; try again shortly")
 	errKeyElsewhere  = problem.IdempotencyKeyReused.New("this Idempotency-Key was used for a charge at a channel that this call cannot go to")
+	errRepeatOverCap = problem.NoChannel.New("the channel that turned this charge down has since reached its daily cap")
 	errBookFailed    = problem.Unavailable.New("the gateway cannot record where charges go; try again shortly")
 )
+
+// isFollowUp reports whether a call to a route's channels says nothing of a charge, and so is kept in no book.
+func (x *exchange) isFollowUp() bool {
+	header := &x.ctx.Request.Header
+	return len(header.Peek(headerMethod))+len(header.Peek(headerAmount))+len(header.Peek(headerCurrency)) == 0
+}
 
 // forwardToChannel sends a new charge to the best of the route's channels, or any other call to the one that it names.
 func (g *Gateway) forwardToChannel(x *exchange) *problem.Problem {
@@ -46,7 +53,7 @@ func (g *Gateway) forwardToChannel(x *exchange) *problem.Problem {
 		if channel == nil || !slices.Contains(need.Among, pin) || len(channel.Merchants) > 0 && !slices.Contains(channel.Merchants, need.Merchant) {
 			return errNoSuchChannel
 		}
-		if need.Among = []string{pin}; need.Method == "" && need.Currency == "" && header.Peek(headerAmount) == nil {
+		if need.Among = []string{pin}; x.isFollowUp() {
 			return g.followUp(x, channel)
 		}
 	}
@@ -91,8 +98,7 @@ func (g *Gateway) charge(x *exchange, need *channels.Need, key charges.Key) (ref
 		case earlier != "" && (g.Channels.Named(earlier) == nil || !slices.Contains(need.Among, earlier)):
 			return errKeyElsewhere
 		case earlier != "":
-			x.chosen = "a repeat"
-			return g.followUp(x, g.Channels.Named(earlier))
+			return g.repeat(x, key, g.Channels.Named(earlier), useOf)
 		case none != nil && x.channel == "" && refusal == nil:
 			refusal, _ = errors.AsType[*problem.Problem](none)
 			return refusal
@@ -108,6 +114,8 @@ func (g *Gateway) charge(x *exchange, need *channels.Need, key charges.Key) (ref
 		})
 		if verdict == channels.PayerDeclined && use.Name != "" {
 			_ = x.config.book.Free(use) // Failing leaves the cap on the safe side.
+		} else if verdict == channels.Excused && use.Name != "" {
+			_ = x.config.book.Suspend(key, use)
 		}
 		if verdict != channels.TurnedAway {
 			return refusal
@@ -116,6 +124,18 @@ func (g *Gateway) charge(x *exchange, need *channels.Need, key charges.Key) (ref
 			return refusal
 		}
 	}
+}
+
+// repeat sends a charge where it went before. If it was a mistake then, it may be taken now, so it needs room in the cap.
+func (g *Gateway) repeat(x *exchange, key charges.Key, channel *channels.Channel, useOf func(*channels.Channel) charges.Use) *problem.Problem {
+	if err := x.config.book.Resume(key, useOf(channel)); errors.Is(err, charges.ErrOverCap) {
+		return errRepeatOverCap
+	} else if err != nil {
+		g.log.Error("cannot record a charge", "error", err)
+		return errBookFailed
+	}
+	x.chosen = "a repeat"
+	return g.followUp(x, channel)
 }
 
 // followUp sends a query, a refund or a repeat, which neither a drain nor a breaker stops.

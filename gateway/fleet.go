@@ -57,8 +57,7 @@ func (g *Gateway) claimInFleet(x *exchange) error {
 	if x.route.Channels != nil { // Whatever the cells are, this goes to none of them.
 		// X-Channel is not signed, so a replay could name a channel that has not seen its key. Only the book prevents that,
 		// and only for a charge.
-		isCharge := x.ctx.Request.Header.Peek(headerAmount) != nil
-		harmless = x.route.Idempotent && (isCharge || x.ctx.IsGet() || x.ctx.IsHead())
+		harmless = x.route.Idempotent && (!x.isFollowUp() || x.ctx.IsGet() || x.ctx.IsHead())
 	}
 	return g.fleetNonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began, x.config.ReplayWindow, !harmless)
 }

@@ -150,7 +150,9 @@ func TestAChargeIsNotReplayedAsAFollowUpAtAnotherChannel(t *testing.T) {
 	equal(t, "a charge", a.send(charge), "200 alpha")
 	r.Servers[0].Kill()
 	equal(t, "its retry", a.post("/keyed-charges/", "key"), "200 alpha")
-	charge.Header.Del("X-Payment-Amount")
+	for _, name := range []string{"Method", "Amount", "Currency"} {
+		charge.Header.Del("X-Payment-" + name)
+	}
 	charge.Header.Set("X-Channel", "beta")
 	equal(t, "its replay, with the unsigned headers changed", b.send(charge), "503 unavailable")
 	query := signed(t, b.shop.As("ann", ""), "GET /keyed-charges/1", "", "")

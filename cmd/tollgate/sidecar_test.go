@@ -123,6 +123,18 @@ func TestSidecarNeverChargesAtTwoChannels(t *testing.T) {
 	s.send("yen", "", "422 no_channel", "", charging(5, "JPY")...)
 }
 
+func TestSidecarCountsAMistakeOnlyIfItIsSentAgain(t *testing.T) {
+	t.Parallel()
+	s := newSidecar(t)
+	s.send("first", "400", "400 alpha", "alpha", charging(90, "EUR")...)
+	s.send("second", "401", "401 alpha", "alpha", charging(90, "EUR")...)
+	s.send("first", "", "200 alpha", "alpha alpha", charging(90, "EUR")...)
+	s.send("first", "", "200 alpha", "alpha alpha alpha", charging(90, "EUR")...)
+	s.send("second", "", "422 no_channel", "alpha", charging(90, "EUR")...)
+	s.send("over the cap", "", "200 beta", "beta", charging(11, "EUR")...)
+	s.send("within it", "", "200 alpha", "alpha", charging(10, "EUR")...)
+}
+
 func TestSidecarCapsAndBreaks(t *testing.T) {
 	t.Parallel()
 	s := newSidecar(t)

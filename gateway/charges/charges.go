@@ -19,7 +19,7 @@ import (
 )
 
 const schema = `
-CREATE TABLE IF NOT EXISTS charges (digest BLOB NOT NULL UNIQUE, channel TEXT NOT NULL, repeated INTEGER NOT NULL, at INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS charges (digest BLOB NOT NULL UNIQUE, channel TEXT NOT NULL, repeated INTEGER NOT NULL, at INTEGER NOT NULL, suspended INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS cap_usage (name TEXT NOT NULL PRIMARY KEY, amount INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS fleet (book TEXT NOT NULL, marks TEXT NOT NULL)`
 
@@ -91,19 +91,19 @@ func (b *Book) Assign(key Key, offered string, use Use, now, horizon time.Time) 
 		if !errors.Is(err, sql.ErrNoRows) {
 			return 0, err
 		}
-		at, amount := now.UnixMilli(), use.Amount
+		at, amount, fleet := now.UnixMilli(), use.Amount, answer{}
 		if b.shared != nil {
-			if earlier, at, err = b.assignShared(tx, key, offered, use); err != nil {
+			if fleet, at, err = b.assignShared(tx, key, offered, use); err != nil {
 				return 0, err
-			} else if earlier != "" { // This book has it too from now on, in case Redis loses it.
+			} else if earlier = fleet.Earlier; earlier != "" { // This book has it too from now on, in case Redis loses it.
 				offered, amount = earlier, 0
 			}
 		}
 		if offered == "" {
 			return 0, nil
 		}
-		_, err = tx.Exec(`INSERT INTO charges VALUES (?1, ?2, ?3, ?4);
-			DELETE FROM charges WHERE rowid < (SELECT min(rowid) FROM charges) + 2 AND at < ?5`, []byte(key), offered, earlier != "", at, horizon.UnixMilli())
+		_, err = tx.Exec(`INSERT INTO charges VALUES (?1, ?2, ?3, ?4, ?6);
+			DELETE FROM charges WHERE rowid < (SELECT min(rowid) FROM charges) + 2 AND at < ?5`, []byte(key), offered, earlier != "", at, horizon.UnixMilli(), fleet.Suspended)
 		return amount, err
 	})
 	return earlier, err
@@ -132,6 +132,51 @@ func (b *Book) Free(use Use) error {
 	err := b.change(use, func(*sql.Tx) (int64, error) { return -use.Amount, nil })
 	if err == nil && b.shared != nil {
 		_, err = b.release(nil, use)
+	}
+	return err
+}
+
+var errRepeated = errors.New("a repeat has been sent")
+
+// Suspend gives back the part of a charge that its channel has turned down as a mistake, unless a repeat has been sent
+// meanwhile. The charge stays that channel's, since nothing promises that it was not acted on.
+func (b *Book) Suspend(key Key, use Use) error {
+	err := b.change(use, func(tx *sql.Tx) (int64, error) {
+		err := tx.QueryRow("UPDATE charges SET suspended = 1 WHERE digest = ? AND repeated = 0 RETURNING 1", []byte(key)).Scan(new(int))
+		if err == nil && b.shared != nil {
+			var a answer
+			if a, err = b.ask(tx, question{Suspend: true}, key, use); err == nil && !a.Done {
+				err = errRepeated
+			}
+		}
+		return -use.Amount, err
+	})
+	if errors.Is(err, sql.ErrNoRows) || errors.Is(err, errRepeated) {
+		return nil
+	} else if err == nil && b.shared != nil {
+		_, err = b.release(nil, use)
+	}
+	return err
+}
+
+// Resume takes a charge's part of the cap again before it is repeated, if it was suspended.
+func (b *Book) Resume(key Key, use Use) error {
+	if use.Name == "" {
+		return nil
+	}
+	err := b.change(use, func(tx *sql.Tx) (int64, error) {
+		if err := tx.QueryRow("UPDATE charges SET suspended = 0 WHERE digest = ? AND suspended = 1 RETURNING 1", []byte(key)).Scan(new(int)); err != nil {
+			return 0, err
+		}
+		if b.shared != nil { // With Redis down, this book alone decides, as for any repeat that it knows.
+			if a, err := b.ask(tx, question{Resume: true}, key, use); err == nil && !a.Done {
+				return 0, ErrOverCap
+			}
+		}
+		return use.Amount, nil
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
 	}
 	return err
 }

@@ -56,6 +56,8 @@ type question struct {
 	At       int64            `json:"at,omitzero"` // Given to assign a charge.
 	Offered  string           `json:"offered,omitzero"`
 	Withdraw bool             `json:"withdraw,omitzero"`
+	Suspend  bool             `json:"suspend,omitzero"`
+	Resume   bool             `json:"resume,omitzero"`
 	// This book's use of the cap: as it is, and with the charge. They are text because Lua would round them.
 	Own    *int64 `json:"own,omitzero,string"`
 	Wanted int64  `json:"wanted,omitzero,string"`
@@ -63,11 +65,12 @@ type question struct {
 }
 
 type answer struct {
-	Marks   map[string]int64 `json:"marks"`
-	Missing map[string]int64 `json:"missing"` // The books that Redis lacks charges of, and how far it has each.
-	Others  int64            `json:"others,string"`
-	Earlier string           `json:"earlier"`
-	Done    bool             `json:"done"`
+	Marks     map[string]int64 `json:"marks"`
+	Missing   map[string]int64 `json:"missing"` // The books that Redis lacks charges of, and how far it has each.
+	Others    int64            `json:"others,string"`
+	Earlier   string           `json:"earlier"`
+	Suspended bool             `json:"suspended"` // Of the earlier charge.
+	Done      bool             `json:"done"`
 }
 
 // Share makes the book one of a fleet's, before its first use. Sync must then be called a few times a second.
@@ -130,25 +133,25 @@ func (s *shared) usedByOthers(name string) int64 {
 	return 0
 }
 
-// assignShared returns the channel that another gateway has sent a charge to, or records the one offered. at is the book's new mark.
-func (b *Book) assignShared(tx *sql.Tx, key Key, offered string, use Use) (earlier string, at int64, err error) {
+// assignShared answers with the channel that another gateway has sent a charge to, or records the one offered. at is the book's new mark.
+func (b *Book) assignShared(tx *sql.Tx, key Key, offered string, use Use) (_ answer, at int64, err error) {
 	s := b.shared
 	if !s.conn.Settled() {
-		return "", 0, ErrUnsure
+		return answer{}, 0, ErrUnsure
 	}
 	at = max(s.now().UnixMilli(), s.marks[s.id]+1)
 	switch a, err := b.ask(tx, question{At: at, Offered: offered}, key, use); {
 	case err != nil:
-		return "", 0, err
+		return answer{}, 0, err
 	case len(a.Missing) > 0:
-		return "", 0, ErrUnsure
+		return answer{}, 0, ErrUnsure
 	case a.Done:
 		s.marks[s.id] = at
-		return a.Earlier, at, nil
+		return a, at, nil
 	case offered != "":
-		return "", 0, ErrOverCap
+		return answer{}, 0, ErrOverCap
 	}
-	return "", 0, nil
+	return answer{}, 0, nil
 }
 
 // release tells Redis that the book has given back part of a cap and, with a key, withdrawn that charge.
@@ -198,12 +201,12 @@ func (b *Book) refill(ctx context.Context, mark int64, memory time.Duration) err
 		var page []row
 		err := b.each(ctx, func(rows *sql.Rows) error {
 			var key []byte
-			var channel string
+			var value string
 			var at int64
-			err := rows.Scan(&after, &key, &channel, &at)
-			page = append(page, row{s.key(hex.EncodeToString(key)), "+" + channel, max(time.UnixMilli(at).Add(memory).Sub(now), time.Second)})
+			err := rows.Scan(&after, &key, &value, &at)
+			page = append(page, row{s.key(hex.EncodeToString(key)), value, max(time.UnixMilli(at).Add(memory).Sub(now), time.Second)})
 			return err
-		}, "SELECT rowid, digest, channel, at FROM charges WHERE rowid > ? AND at > ? ORDER BY rowid LIMIT 1000", after, mark)
+		}, "SELECT rowid, digest, iif(suspended, '?', '+') || channel, at FROM charges WHERE rowid > ? AND at > ? ORDER BY rowid LIMIT 1000", after, mark)
 		if err != nil {
 			return fmt.Errorf("read the book of charges: %w", err)
 		} else if len(page) == 0 {

@@ -24,14 +24,21 @@ if own then
     answer.others = string.format('%.0f', others)
 end
 
--- A charge is its channel's name, after a + once it has been repeated and a - until then.
+local fits = not own or others + (ask.wanted or 0) <= tonumber(ask.cap or 0)
+if ask.resume and fits then own, answer.done = ask.wanted, true end
+
+-- A charge is its channel's name, after a + once it has been repeated, a ? while it is suspended, and otherwise a -.
 if not next(answer.missing) then
     local known = redis.call('GET', charge)
     if ask.withdraw and known and known:sub(1, 1) == '-' then
         answer.done = redis.call('DEL', charge) == 1
-    elseif ask.at and (known or ask.offered and (not own or others + ask.wanted <= tonumber(ask.cap))) then
-        if known then answer.earlier = known:sub(2) else own = ask.wanted end
-        redis.call('SET', charge, known and '+' .. answer.earlier or '-' .. ask.offered, 'PX', ask.at - ask.horizon)
+    elseif known and (ask.suspend and known:sub(1, 1) == '-' or ask.resume and fits) then
+        redis.call('SETRANGE', charge, 0, ask.suspend and '?' or '+')
+        answer.done = true
+    elseif ask.at and (known or ask.offered and fits) then
+        if known then answer.earlier, answer.suspended = known:sub(2), known:sub(1, 1) == '?' else own = ask.wanted end
+        local value = answer.suspended and known or known and '+' .. answer.earlier or '-' .. ask.offered
+        redis.call('SET', charge, value, 'PX', ask.at - ask.horizon)
         redis.call('ZADD', held, 'GT', ask.at, ask.book)
         redis.call('ZADD', owed, 'GT', ask.at, ask.book)
         answer.done = true

@@ -127,6 +127,34 @@ func TestWithdrawingAndFreeing(t *testing.T) {
 	b.expect("", "no channel", "", noCap)
 }
 
+func TestASuspendedChargeCountsAgainWhereverItIsRepeated(t *testing.T) {
+	t.Parallel()
+	r := testkit.OneRedis(t)
+	a, b := open(t, r, ""), open(t, r, "")
+	want := func(got, want error) {
+		t.Helper()
+		if !errors.Is(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+	a.expect("alpha", "overtaken", "alpha", use(10))
+	b.expect("alpha again", "overtaken", "beta", noCap)
+	want(a.Suspend(key("overtaken"), use(10)), nil)
+	a.expect("alpha", "mistake", "alpha", use(60))
+	want(a.Suspend(key("mistake"), use(60)), nil)
+	b.expect("over", "next", "alpha", use(91))
+	a.expect("alpha", "next", "alpha", use(90))
+
+	b.expect("alpha again", "mistake", "beta", noCap)
+	want(b.Resume(key("mistake"), use(60)), charges.ErrOverCap)
+	want(a.Free(use(90)), nil)
+	for range 2 {
+		want(b.Resume(key("mistake"), use(60)), nil)
+	}
+	a.expect("over", "last", "alpha", use(31))
+	a.expect("alpha", "last", "alpha", use(30))
+}
+
 func TestNothingIsAssignedUntilRedisHasEveryBookAgain(t *testing.T) {
 	t.Parallel()
 	r := testkit.OneRedis(t)
