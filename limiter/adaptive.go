@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"container/list"
 	"errors"
 	"sync"
 	"time"
@@ -56,20 +55,14 @@ type Adaptive struct {
 	inside     int
 	byPriority [Critical + 1]int
 	queued     int
-	queues     [2 * (Critical + 1)]list.List // Of *waiter, by rank.
+	queues     [2 * (Critical + 1)]line // By rank.
+	spare      line
 
 	// The calls that each has in flight or waiting. Those that share a slot count as one. Only calls that came
 	// above 80% of the limit are counted, which spares the others two cache misses.
 	merchants [1024]int32
 	users     [8192]int32
 	heaviest  *int32 // Of the merchants.
-}
-
-type waiter struct {
-	Place
-	queue   *list.List
-	element *list.Element // Nil once its wait has ended.
-	result  chan error
 }
 
 // NewAdaptive returns a limit that starts at its most.
@@ -105,7 +98,7 @@ func (a *Adaptive) Enter(call Call) (Place, error) {
 	switch {
 	case call.Optional && load >= CoreOnlyAt:
 		return Place{}, ErrCoreOnly
-	case load >= ThrottleAt && (hot || heavy && call.Priority == Bulk):
+	case load >= ThrottleAt && (hot && call.Priority != Critical || heavy && call.Priority == Bulk):
 		return Place{}, ErrThrottled
 	}
 	call.counted = true
@@ -115,53 +108,16 @@ func (a *Adaptive) Enter(call Call) (Place, error) {
 	}
 
 	rank, usual := call.Priority, g.base.latency
-	if !heavy { // Fairness comes before priority, or a flood of confirms would starve everybody else.
+	// Fairness comes before priority, or a flood of confirms would starve everybody else.
+	if hot && float64(*a.user(call)) > a.limit/2 {
+		rank = 0
+	} else if !heavy {
 		rank += Critical + 1
 	}
 	if a.experiment {
 		usual = max(usual, g.suspect.latency)
 	}
 	return a.wait(call, &a.queues[rank], min(call.Patience, max(a.config.MaxDelay, seconds(2*usual))))
-}
-
-// wait lets go of the lock meanwhile.
-func (a *Adaptive) wait(call Call, queue *list.List, patience time.Duration) (Place, error) {
-	w := &waiter{Place: Place{call: call}, queue: queue, result: make(chan error, 1)}
-	w.element = queue.PushBack(w)
-	a.queued++
-	for rank := 0; a.queued > max(a.config.Queue, int(a.limit)); rank++ {
-		if newest := a.queues[rank].Back(); newest != nil {
-			a.end(newest.Value.(*waiter), ErrFull)
-			break
-		}
-	}
-	timer := time.AfterFunc(patience, func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if w.element != nil {
-			a.end(w, ErrFull)
-		}
-	})
-	defer timer.Stop()
-	a.mu.Unlock()
-	err := <-w.result
-	a.mu.Lock()
-	return w.Place, err
-}
-
-// end ends a wait, with a place or without.
-func (a *Adaptive) end(w *waiter, refusal error) {
-	w.queue.Remove(w.element)
-	w.element = nil
-	a.queued--
-	if refusal == nil {
-		w.Place = a.admit(w.call)
-	} else {
-		a.hold(w.call, -1)
-		g := &a.gauges[w.call.Priority]
-		g.proven = g.goal > 0
-	}
-	w.result <- refusal
 }
 
 func (a *Adaptive) admit(call Call) Place {
@@ -173,7 +129,14 @@ func (a *Adaptive) admit(call Call) Place {
 func (a *Adaptive) merchant(call Call) *int32 {
 	return &a.merchants[call.Merchant%Key(len(a.merchants))]
 }
-func (a *Adaptive) user(call Call) *int32 { return &a.users[call.User%Key(len(a.users))] }
+
+// user counts a user's critical calls apart, so that its many payments do not hold up its cancelling them.
+func (a *Adaptive) user(call Call) *int32 {
+	if call.Priority == Critical {
+		call.User++
+	}
+	return &a.users[call.User%Key(len(a.users))]
+}
 
 func (a *Adaptive) hold(call Call, n int32) {
 	*a.user(call) += n
@@ -213,8 +176,8 @@ func (a *Adaptive) adjust() {
 	}
 	a.limit, a.experiment = min(max(a.limit, a.goal), most), a.goal < most && !proven
 	for rank := len(a.queues) - 1; a.queued > 0 && float64(a.inside) < a.limit; {
-		if oldest := a.queues[rank].Front(); oldest != nil {
-			a.end(oldest.Value.(*waiter), nil)
+		if oldest := a.queues[rank].oldest; oldest != nil {
+			a.end(oldest, nil)
 		} else {
 			rank--
 		}

@@ -48,7 +48,7 @@ func simulate(t *testing.T, seed uint64, capacity func(float64) float64, countFr
 					time.Sleep(time.Until(w.began.Add(seconds(at))))
 					call, u := f.Call, random.Float64()
 					if call.Patience = time.Minute; f.users > 0 {
-						call.User = call.Merchant*1000 + Key(1+random.IntN(f.users))
+						call.User = call.Merchant*2000 + 2*Key(1+random.IntN(f.users))
 					}
 					w.running.Go(func() { w.call(f, call, at, u, at >= countFrom) })
 				}
@@ -193,6 +193,8 @@ func TestWhoIsShed(t *testing.T) {
 		"a flooding merchant":    {[]*flow{of(1, Critical, 600, 900), of(2, Payment, 30, 900), of(3, Bulk, 10, 900)}, "some all all"},
 		"two flooding merchants": {[]*flow{of(1, Payment, 500, 900), of(2, Payment, 400, 900), of(3, Payment, 30, 900)}, "some some all"},
 		"a flooding user":        {[]*flow{of(1, Payment, 600, 1), of(1, Status, 50, 900)}, "some all"},
+		"a hot user's cancels":   {[]*flow{of(1, Payment, 600, 1), of(1, Payment, 500, 900), of(1, Critical, 40, 1)}, "none some all"},
+		"a flood of cancels":     {[]*flow{of(1, Critical, 600, 1), of(1, Status, 50, 900)}, "some all"},
 		"optional calls":         {[]*flow{of(1, Payment, 600, 900), optional}, "some none"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -238,6 +240,22 @@ func TestThresholdsAndTheQueuesBound(t *testing.T) {
 			time.Sleep(500 * time.Millisecond)
 		}
 	})
+}
+
+func TestAHotUserCanConfirmAndCancelWhileThereIsRoom(t *testing.T) {
+	a := NewAdaptive(AdaptiveConfig{MaxConcurrency: 200})
+	enter := func(n int, call Call, want error) {
+		t.Helper()
+		for range n {
+			if _, err := a.Enter(call); !errors.Is(err, want) {
+				t.Fatalf("%+v with %+v: got %v, want %v", call, a.Pressure(), err, want)
+			}
+		}
+	}
+	enter(160, Call{Priority: Payment}, nil)
+	enter(hotUser, Call{Priority: Payment, User: 7}, nil)
+	enter(1, Call{Priority: Payment, User: 7}, ErrThrottled)
+	enter(40-hotUser, Call{Priority: Critical, User: 7}, nil)
 }
 
 func TestHottestFindsTheFewAmongTheMany(t *testing.T) {
