@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"tollgate/limiter"
 )
 
 // gatewayAllocations counts those made so far on the gateway's goroutines, which excludes the test's client and service.
@@ -30,32 +32,50 @@ func gatewayAllocations() (count int64) {
 }
 
 func TestCachedTokenPathAllocatesNothing(t *testing.T) {
-	const requests = 2000
 	onEach(t, []string{"link", "http"}, func(t *testing.T, scheme string) {
 		r, _ := start(t, scheme, oneRoute+`, access_log: 0, trusted_proxies: [127.0.0.1],
 			limits: {total: 99999/s, per_merchant: 99999/s, per_user: 99999/s, per_ip: 99999/s}`)
-		c := r.dial()
-		defer c.Close()
-		payment := call{
-			token: tokenOf("shop", "alice", "read write"), body: `{"amount":100}`, idempotencyKey: "k",
-			headers: []string{"Content-Type: application/json", "X-Forwarded-For: 192.0.2.1"},
-		}
-		equal(t, "first request", c.ask(r.sign(payment)).outcome, "200")
-		raws := make([]string, requests)
-		for i := range raws {
-			raws[i] = r.sign(payment)
-		}
-
-		defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
-		before := gatewayAllocations()
-		runtime.MemProfileRate = 1
-		for _, raw := range raws {
-			equal(t, "outcome", c.ask(raw).outcome, "200")
-		}
-		runtime.MemProfileRate = 0
-		// The collections have emptied the pools, so refilling them shows that the count works.
-		if made := gatewayAllocations() - before; made == 0 || made > requests/4 {
-			t.Errorf("%d allocations in %d requests, want only the few that fill pools", made, requests)
-		}
+		r.expectNoGarbage(t, "200", 2000)
 	})
+}
+
+func TestAFloodIsRefusedWithoutGarbage(t *testing.T) {
+	t.Run("over a rate", func(t *testing.T) {
+		r, _ := start(t, "link", oneRoute+", access_log: 0, limits: {per_merchant: 1/h burst 1}")
+		r.expect(t, "200", call{})
+		r.expectNoGarbage(t, "429 rate_limited", 1000)
+	})
+	t.Run("after a wait", func(t *testing.T) {
+		r := newRig(t)
+		r.cells = cell("cell-0", "overload: {max_concurrency: 1}", r.service("link"))
+		r.run("routes: [{path: /v1/, timeout: 1ms}], access_log: 0")
+		must(r.Table().Cells[0].Limit.Enter(limiter.Call{Priority: limiter.Payment}))
+		r.expectNoGarbage(t, "503 overloaded", 600)
+	})
+}
+
+func (r *rig) expectNoGarbage(t *testing.T, outcome string, requests int64) {
+	c := r.dial()
+	defer c.Close()
+	payment := call{
+		token: tokenOf("shop", "alice", "read write"), body: `{"amount":100}`, idempotencyKey: "k",
+		headers: []string{"Content-Type: application/json", "X-Forwarded-For: 192.0.2.1"},
+	}
+	equal(t, "first request", c.ask(r.sign(payment)).outcome, outcome)
+	raws := make([]string, requests)
+	for i := range raws {
+		raws[i] = r.sign(payment)
+	}
+
+	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
+	before := gatewayAllocations()
+	runtime.MemProfileRate = 1
+	for _, raw := range raws {
+		equal(t, "outcome", c.ask(raw).outcome, outcome)
+	}
+	runtime.MemProfileRate = 0
+	// The collections have emptied the pools, so refilling them shows that the count works.
+	if made := gatewayAllocations() - before; made == 0 || made > requests/4 {
+		t.Errorf("%d allocations in %d requests, want only the few that fill pools", made, requests)
+	}
 }

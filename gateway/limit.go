@@ -25,11 +25,15 @@ const (
 	thisUser
 )
 
-var reachNames = map[reach]string{
-	0: "this gateway", thisRoute: "this route",
-	thisAddress: "this address", thisAddress | thisRoute: "this address on this route",
-	thisMerchant: "this merchant", thisMerchant | thisRoute: "this merchant on this route",
-	thisUser: "this user", thisUser | thisRoute: "this user on this route",
+var rateRefusals = map[reach]*problem.Problem{
+	0: tooManyFor("this gateway"), thisRoute: tooManyFor("this route"),
+	thisAddress: tooManyFor("this address"), thisAddress | thisRoute: tooManyFor("this address on this route"),
+	thisMerchant: tooManyFor("this merchant"), thisMerchant | thisRoute: tooManyFor("this merchant on this route"),
+	thisUser: tooManyFor("this user"), thisUser | thisRoute: tooManyFor("this user on this route"),
+}
+
+func tooManyFor(whom string) *problem.Problem {
+	return problem.RateLimited.New("too many requests for %s; wait for Retry-After", whom)
 }
 
 // The key of a gateway-wide bucket starts from here, and that of a route's from route.bucket.
@@ -91,8 +95,8 @@ func (x *exchange) take(buckets *limiter.Buckets, key limiter.Key, rate limiter.
 		x.taken[x.takings] = takenToken{buckets, key}
 		x.takings++
 	case errors.Is(err, limiter.ErrEmpty):
-		x.limited = problem.RateLimited.New("too many requests for %s; wait for Retry-After", reachNames[whose])
-		x.limited.Wait = wait
+		x.overRate = *rateRefusals[whose]
+		x.limited, x.overRate.Wait = &x.overRate, wait
 	default:
 		x.limited = errTooManyCallers
 	}

@@ -107,9 +107,6 @@ func (g *Gateway) observe(x *exchange, refusal *problem.Problem) {
 	}
 	m.byClass[min(status/100, len(m.byClass)-1)].Inc()
 	m.latency.Update(took.Seconds())
-	if refusal != nil {
-		x.config.meters.set.GetOrCreateCounter(`tollgate_refusals_total{code="` + refusal.Code + `"}`).Inc()
-	}
 	if share := x.config.AccessLog; share > 0 && rand.Float64() < share {
 		g.logAccess(x, status, took, refusal)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"runtime"
 	"runtime/debug"
-	"strconv"
 	"sync"
 	"time"
 
@@ -20,10 +19,11 @@ import (
 type exchange struct {
 	progress
 	// call.Request is what the upstream will be told, over the link or over HTTP.
-	call   link.Call
-	write  func() error // writeRequest, bound once.
-	trace  trace
-	ipText [64]byte
+	call     link.Call
+	write    func() error // writeRequest, bound once.
+	trace    trace
+	ipText   [64]byte
+	overRate problem.Problem // What limited points to, with this request's wait.
 }
 
 // progress is the part of an exchange that starts from zero.
@@ -106,16 +106,7 @@ func (g *Gateway) begin(ctx *fasthttp.RequestCtx) *exchange {
 func (g *Gateway) finish(x *exchange, refusal *problem.Problem) {
 	response, requestID := &x.ctx.Response, x.call.Request.RequestID
 	if refusal != nil {
-		response.Reset()
-		response.SetStatusCode(refusal.Status)
-		response.Header.SetContentType(problem.ContentType)
-		response.SetBodyRaw(refusal.JSON(string(requestID)))
-		if seconds := refusal.RetryAfter(); seconds > 0 {
-			response.Header.Set("Retry-After", strconv.Itoa(seconds))
-		}
-		if refusal.Kind == problem.InvalidToken {
-			response.Header.Set("WWW-Authenticate", `Bearer error="invalid_token"`)
-		}
+		x.refuse(refusal)
 	}
 	response.Header.SetCanonical([]byte(headerRequestID), requestID)
 	if x.channel != "" {
