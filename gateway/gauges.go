@@ -42,7 +42,7 @@ func tableGauges(table *router.Table) map[string]float64 {
 		if len(cell.Canaries) > 0 {
 			var rollout router.Rollout
 			if trial := cell.Trial(); trial != nil {
-				rollout = trial.Rollout
+				rollout, _ = trial.InForce()
 			}
 			gauge("canary_percent", float64(rollout.Percent))
 			gauge("canary_rolled_back", oneIf(rollout.Stage == router.RolledBack))

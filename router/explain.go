@@ -69,7 +69,7 @@ func (w Way) canaryRule(call Call) (rule string, onTheWay bool) {
 	case t.Stage == RolledBack:
 		return "no: the rollout was rolled back: " + t.Reason, false
 	case t.halted.Load() != nil:
-		return "no: this gateway has stopped the rollout: " + *t.halted.Load(), false
+		return "no: this gateway has stopped the rollout: " + t.halted.Load().Reason, false
 	case w.trial == nil:
 		return "no: the rollout is for other routes or times", false
 	case t.Stage == Promoted:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"tollgate/internal/clock"
 	"tollgate/internal/problem"
@@ -77,6 +78,9 @@ type Rollout struct {
 	Since    clock.Time `json:"since"` // When it came to this step or stage.
 	Reason   string     `json:"reason,omitempty"`
 	Baseline *Tally     `json:"baseline,omitzero"` // At 100%, the stable calls of the step before.
+	// The last roll call of a promotion: when it began, and whether a gateway has answered that it lists the canaries.
+	RollCall clock.Time `json:"roll_call,omitzero"`
+	Listed   bool       `json:"listed,omitzero"`
 }
 
 // Start returns a checked plan at its first step.
@@ -99,6 +103,33 @@ func (r Rollout) Advanced(stable Tally, now clock.Time) Rollout {
 func (r Rollout) Withdrawn(reason string, now clock.Time) Rollout {
 	r.Stage, r.Percent, r.Since, r.Reason, r.Baseline = RolledBack, 0, now, reason, nil
 	return r
+}
+
+const (
+	rollCallEvery = 30 * time.Second
+	rollCallLasts = 10 * time.Second // Gateways' clocks may be 5 s apart.
+)
+
+// CallRoll returns what a gateway that does, or does not, use the canaries should make of a rollout. A zero one is none.
+//
+// A promotion must end once its canaries are unlisted, or the next version at their address would get every call.
+// But gateways' configs change one by one, so one that lacks the canaries first asks whether any still has them.
+func (r Rollout) CallRoll(listed bool, now clock.Time) (next Rollout, changed bool) {
+	switch open := r.RollCall != 0 && !r.Listed; {
+	case r.Stage != Promoted:
+	case listed:
+		r.Listed, changed = r.Listed || open, open
+	case open && now >= r.RollCall.Add(rollCallLasts):
+		return Rollout{}, true
+	case !open && now >= r.RollCall.Add(rollCallEvery):
+		r.RollCall, r.Listed, changed = now, false, true
+	}
+	return r, changed
+}
+
+// Is reports whether two rollouts are the same one, at the same point.
+func (r *Rollout) Is(other Rollout) bool {
+	return r.Started == other.Started && r.Stage == other.Stage && r.Percent == other.Percent && r.RollCall == other.RollCall && r.Listed == other.Listed
 }
 
 // IsFor reports whether the rollout is of the canaries that a cell has now.

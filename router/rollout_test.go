@@ -153,6 +153,44 @@ func TestRollbackHoldsWithoutTheControls(t *testing.T) {
 	}
 }
 
+func TestAPromotionEndsOnlyWhenNoGatewayListsItsCanaries(t *testing.T) {
+	_, rollout := withCanary(t, Plan{Steps: []int{100}})
+	now, changes := rollout.Since, 0
+	play := func(lasting time.Duration, gateways ...bool) {
+		for end := now.Add(lasting); now < end; now = now.Add(time.Second) {
+			for _, listed := range gateways {
+				if next, changed := rollout.CallRoll(listed, now); changed {
+					rollout, changes = next, changes+1
+				}
+			}
+		}
+	}
+	if play(time.Hour, false); changes > 0 {
+		t.Fatalf("a running rollout has become %+v", rollout)
+	}
+	rollout = rollout.Advanced(Tally{}, now)
+	if play(time.Hour, true, true); changes > 0 {
+		t.Fatalf("%d changes, with no gateway that lacks the canary", changes)
+	}
+	if play(time.Hour, true, false, false); rollout.Stage != Promoted || changes > 240 {
+		t.Fatalf("with one gateway that lists the canary, and after %d changes: %+v", changes, rollout)
+	}
+	if play(41*time.Second, false, false); rollout.Stage != "" {
+		t.Fatalf("with none: %+v", rollout)
+	}
+}
+
+func TestACanaryThatIsListedAgainIsNotPromoted(t *testing.T) {
+	table, rollout := withCanary(t, Plan{Steps: []int{100}})
+	listed, promoted := []CellConfig{*table.Cells[0].CellConfig}, map[string]Rollout{"cell-0": rollout.Advanced(Tally{}, rollout.Since)}
+	for i, cells := range [][]CellConfig{listed, weighing(1), listed} {
+		table = NewTable(cells, breaker.Defaults(), table, slog.New(slog.DiscardHandler))
+		if table.SetRollouts(promoted); goesToCanary(table, "cell-0", Call{}) != (i == 0) {
+			t.Errorf("config %d: the wrong side has the calls", i)
+		}
+	}
+}
+
 func TestWeights(t *testing.T) {
 	table := NewTable(weighing(1), breaker.Defaults(), nil, slog.New(slog.DiscardHandler))
 	first := table.Instances[0]

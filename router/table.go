@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tollgate/breaker"
+	"tollgate/internal/clock"
 	"tollgate/limiter"
 )
 
@@ -34,6 +35,8 @@ type Cell struct {
 type cellState struct {
 	Limit *limiter.Adaptive
 	trial atomic.Pointer[Trial]
+	// The start of a promotion whose canaries have left the list. What is listed at their address later is another version.
+	leftPromotion clock.Time
 }
 
 // A group is instances that share traffic.
@@ -85,8 +88,10 @@ func NewTable(configs []CellConfig, breakers breaker.Config, previous *Table, lo
 	}
 	for partition := range t.ring {
 		ranked := Rank(configs, partition)
-		for _, i := range ranked {
-			if i == ranked[0] || t.Cells[i].standsInFor(t.Cells[ranked[0]]) {
+		// Most partitions have one cell, and share its list: so it is in the processor's cache.
+		t.ring[partition] = slices.Clip(t.byName[t.Cells[ranked[0]].Name])
+		for _, i := range ranked[1:] {
+			if t.Cells[i].standsInFor(t.Cells[ranked[0]]) {
 				t.ring[partition] = append(t.ring[partition], t.Cells[i])
 			}
 		}

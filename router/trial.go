@@ -24,7 +24,14 @@ type Trial struct {
 	canary, stable liveTally
 	// Why this gateway has stopped using the canary. It does not wait for the controls, which may be out of reach.
 	// Shared by a rollout's steps, so that another gateway's advance does not undo it.
-	halted *atomic.Pointer[string]
+	halted *atomic.Pointer[Halt]
+}
+
+// A Halt is a rollback that is in force at this gateway, whether or not the controls have it.
+type Halt struct {
+	Reason              string
+	Operator, RequestID string // Empty if it is the gateway's own verdict.
+	At                  clock.Time
 }
 
 // SetRollouts puts rollouts in force, by the name of their cell. Calls must not overlap.
@@ -32,7 +39,10 @@ func (t *Table) SetRollouts(rollouts map[string]Rollout) {
 	for _, c := range t.Cells {
 		r, has := rollouts[c.Name]
 		old := c.trial.Load()
-		if !has || !r.IsFor(c.CellConfig) || r.Check() != nil {
+		if old != nil && old.Stage == Promoted && !old.IsFor(c.CellConfig) {
+			c.leftPromotion = old.Started
+		}
+		if !has || !r.IsFor(c.CellConfig) || r.Started == c.leftPromotion || r.Check() != nil {
 			c.trial.Store(nil)
 			continue
 		}
@@ -40,7 +50,7 @@ func (t *Table) SetRollouts(rollouts map[string]Rollout) {
 		if same && old.Stage == r.Stage && old.Percent == r.Percent {
 			continue
 		}
-		trial := &Trial{Rollout: r, canaries: c.Canaries, users: map[string]bool{}, halted: new(atomic.Pointer[string])}
+		trial := &Trial{Rollout: r, canaries: c.Canaries, users: map[string]bool{}, halted: new(atomic.Pointer[Halt])}
 		if trial.windows, trial.zone, _ = r.times(); same {
 			trial.halted = old.halted
 		}
@@ -113,13 +123,22 @@ func (t *Trial) Next(now clock.Time) (next Rollout, changed bool) {
 		}
 		switch verdict, reason := t.Judge(&canary, &stable, now.Std().Sub(t.Since.Std())); {
 		case verdict == RollBack:
-			t.halted.Store(&reason)
+			t.Halt(Halt{Reason: reason, At: now})
 		case verdict == Advance && t.Percent > 0:
 			return t.Advanced(stable, now), true
 		}
 	}
-	if reason := t.halted.Load(); reason != nil && t.Stage != RolledBack {
-		return t.Withdrawn(*reason, now), true
+	next, halt := t.InForce()
+	return next, halt != nil
+}
+
+// Halt stops this gateway's use of the canaries at once. The first reason stands.
+func (t *Trial) Halt(halt Halt) { t.halted.CompareAndSwap(nil, &halt) }
+
+// InForce returns the rollout as this gateway applies it, and any halt that the controls have yet to record.
+func (t *Trial) InForce() (Rollout, *Halt) {
+	if halt := t.halted.Load(); halt != nil && t.Stage != RolledBack {
+		return t.Withdrawn(halt.Reason, halt.At), halt
 	}
-	return t.Rollout, false
+	return t.Rollout, nil
 }

@@ -11,6 +11,7 @@ import (
 	"tollgate/internal/admin"
 	"tollgate/internal/testkit"
 	"tollgate/internal/throwaway"
+	"tollgate/router"
 )
 
 func TestRolloutOnPostgreSQL(t *testing.T) {
@@ -26,7 +27,8 @@ func TestRolloutOnPostgreSQL(t *testing.T) {
 	ready("no instance") // They run, but own nothing.
 	s.initCells(0)
 	ready("ready")
-	write(t, s.path("second.yaml"), strings.NewReplacer(at[0], at[5], at[1], at[6]).Replace(s.config))
+	secondConfig := strings.NewReplacer(at[0], at[5], at[1], at[6]).Replace(s.config)
+	write(t, s.path("second.yaml"), secondConfig)
 	start(t, s.dir, `part="admin listener"`, "gateway", "--config", "second.yaml")
 	percentEverywhere := func(want int) {
 		t.Helper()
@@ -75,9 +77,53 @@ func TestRolloutOnPostgreSQL(t *testing.T) {
 	percentEverywhere(0)
 	contains(t, rollout().Reason, "verify")
 
-	s.run(0, "admin", "start-rollout", "cell-0", "--steps", "100")
-	contains(t, s.run(0, "admin", "advance", "cell-0"), "promoted")
-	write(t, s.path("next.yaml"), strings.Replace(s.config, `"], canaries: ["`, `", "`, 1))
-	move(t, s.path("next.yaml"), s.path("tollgate.yaml"))
+	promote := func() {
+		s.run(0, "admin", "start-rollout", "cell-0", "--steps", "100")
+		contains(t, s.run(0, "admin", "advance", "cell-0"), "promoted")
+		percentEverywhere(100)
+	}
+	promote()
+	contains(t, s.run(1, "verify"), "the rollout of cell-0 has been rolled back")
+	percentEverywhere(0)
+
+	promote()
+	write(t, s.path("next.yaml"), strings.Replace(secondConfig, `"], canaries: ["`, `", "`, 1))
+	move(t, s.path("next.yaml"), s.path("second.yaml"))
+	testkit.Eventually(t, "the first gateway answers the second's roll call", func() bool { return rollout().Listed })
+	equal(t, "the stage", rollout().Stage, router.Promoted)
+}
+
+const canaryConfig = `
+gateway: {listen: "127.0.0.1:0", routes: [{path: /, auth: none}]}
+admin: {listen: %q, operators: [{name: ada, role: admin, token: admin-%s}]}
+redis: {addresses: [%q], timeout: 5s}
+cells: [{name: cell-0, instances: ["http://127.0.0.1:1"], canaries: ["http://127.0.0.1:2"]}]
+drain: {delay: 0s}
+`
+
+func TestRollbackWithoutTheControlsAndTheEndOfAPromotion(t *testing.T) {
+	t.Parallel()
+	r, dir, address := testkit.OneRedis(t), t.TempDir(), must(throwaway.Addresses(1))[0]
+	config := fmt.Sprintf(canaryConfig, address, stem, r.Addresses[0])
+	write(t, dir+"/tollgate.yaml", config)
+	gateway := start(t, dir, `part="admin listener"`, "gateway", "--config", "tollgate.yaml")
+	operate := func(exitCode int, args ...string) string {
+		return execute(t, exitCode, dir, nil, self, append(append([]string{"admin"}, args...), "--config", "tollgate.yaml")...)
+	}
+	operate(0, "start-rollout", "cell-0", "--steps", "100")
+	r.Servers[0].Kill()
+	operate(1, "advance", "cell-0")
+	contains(t, operate(0, "rollback", "cell-0", "--reason", "a hunch"), "rolled_back", "at this gateway only")
+	contains(t, get(address, "/metrics"), "tollgate_canary_percent{cell=\"cell-0\"} 0\n")
+	if err := r.Servers[0].Start(); err != nil {
+		t.Fatal(err)
+	}
+	gateway.await("a canary has been rolled back")
+	contains(t, must(r.Servers[0].Ask("get", "tollgate:controls")), "rolled_back", "a hunch")
+
+	operate(0, "start-rollout", "cell-0", "--steps", "100")
+	contains(t, operate(0, "advance", "cell-0"), "promoted")
+	write(t, dir+"/next.yaml", strings.Replace(config, `"], canaries: ["`, `", "`, 1))
+	move(t, dir+"/next.yaml", dir+"/tollgate.yaml")
 	gateway.await("a promoted rollout has ended")
 }

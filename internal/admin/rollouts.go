@@ -3,7 +3,6 @@ package admin
 import (
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -51,6 +50,8 @@ type RolloutView struct {
 	router.Rollout
 	Canary Figures `json:"canary"`
 	Stable Figures `json:"stable"`
+	// Set while a rollback holds at this gateway alone.
+	OnlyHere bool `json:"only_here,omitzero"`
 }
 
 // Figures sum up a tally. The times are upper bounds.
@@ -68,10 +69,15 @@ func figuresOf(t router.Tally) Figures {
 
 func viewOf(cell *router.Cell, rollout router.Rollout) RolloutView {
 	view := RolloutView{Cell: cell.Name, Rollout: rollout}
-	if view.Baseline = nil; cell.Trial() != nil {
-		canary, stable := cell.Trial().Tallies()
+	if trial := cell.Trial(); trial != nil {
+		canary, stable := trial.Tallies()
 		view.Canary, view.Stable = figuresOf(canary), figuresOf(stable)
+		if inForce, halt := trial.InForce(); halt != nil {
+			view.Rollout, view.OnlyHere = inForce, true
+			view.Reason += " (at this gateway only, until the controls can be reached; roll back at each other gateway, and restart none meanwhile)"
+		}
 	}
+	view.Baseline = nil
 	return view
 }
 
@@ -134,7 +140,15 @@ func (s *Server) rollBack(r *http.Request, operator Operator) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.changeRollout(r, operator, func(_ *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
+	cell, err := s.cellWithCanaries(r)
+	if err != nil {
+		return nil, err
+	}
+	trial := cell.Trial()
+	if trial != nil { // Before the controls are asked, since the canary may be why they do not answer.
+		trial.Halt(router.Halt{Reason: request.Reason, Operator: operator.Name, RequestID: r.Header.Get(headerRequestID), At: clock.At(time.Now())})
+	}
+	view, err := s.changeRollout(r, operator, func(_ *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
 		switch was.Stage {
 		case "":
 			return was, problem.InvalidState.New("this cell has no rollout")
@@ -144,24 +158,37 @@ func (s *Server) rollBack(r *http.Request, operator Operator) (any, error) {
 			return was.Withdrawn(request.Reason, now), nil
 		}
 	})
+	if err == nil || trial == nil || trial.Stage == router.RolledBack || errors.Is(err, problem.InvalidState) {
+		return view, err
+	}
+	s.log.Warn("an operator has rolled back a canary, at this gateway only so far", "operator", operator.Name, "cell", cell.Name, "error", err)
+	return viewOf(cell, trial.Rollout), nil
+}
+
+func (s *Server) cellWithCanaries(r *http.Request) (*router.Cell, error) {
+	for _, cell := range s.process.Gateway.Table().Cells {
+		if cell.Name == r.PathValue("cell") && len(cell.Canaries) > 0 {
+			return cell, nil
+		}
+	}
+	return nil, problem.NotFound.New("the config has no cell of this name with canaries")
 }
 
 func (s *Server) changeRollout(r *http.Request, operator Operator, change func(*router.Cell, router.Rollout, clock.Time) (router.Rollout, error)) (any, error) {
-	cells := s.process.Gateway.Table().Cells
-	i := slices.IndexFunc(cells, func(c *router.Cell) bool { return c.Name == r.PathValue("cell") && len(c.Canaries) > 0 })
-	if i < 0 {
-		return nil, problem.NotFound.New("the config has no cell of this name with canaries")
+	cell, err := s.cellWithCanaries(r)
+	if err != nil {
+		return nil, err
 	}
 	by := controls.Change{Operator: operator.Name, RequestID: r.Header.Get(headerRequestID)}
-	next, err := ChangeRollout(s.process.Controls, by, cells[i].Name, func(was router.Rollout) (router.Rollout, error) {
-		if !was.IsFor(cells[i].CellConfig) {
+	next, err := ChangeRollout(s.process.Controls, by, cell.Name, func(was router.Rollout) (router.Rollout, error) {
+		if !was.IsFor(cell.CellConfig) {
 			was = router.Rollout{}
 		}
-		return change(cells[i], was, clock.At(time.Now()))
+		return change(cell, was, clock.At(time.Now()))
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.log.Info("an operator has changed a rollout", "operator", operator.Name, "cell", cells[i].Name, "stage", next.Stage, "percent", next.Percent)
-	return viewOf(cells[i], next), nil
+	s.log.Info("an operator has changed a rollout", "operator", operator.Name, "cell", cell.Name, "stage", next.Stage, "percent", next.Percent)
+	return viewOf(cell, next), nil
 }

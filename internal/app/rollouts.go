@@ -40,29 +40,35 @@ func (p *process) steerGateway() {
 
 // judgeCanaries acts on what this gateway has seen. Every gateway does, and the first to change a step wins.
 func (p *process) judgeCanaries() {
-	rollouts := admin.Rollouts(p.board.Now())
+	trials, now := map[string]*router.Trial{}, clock.At(Now())
 	for _, cell := range p.gateway.Table().Cells {
-		judged, next, changed := rollouts[cell.Name], router.Rollout{}, false
-		if trial := cell.Trial(); trial != nil {
-			judged = trial.Rollout
-			next, changed = trial.Next(clock.At(Now()))
-		} else { // A promotion ends when its canaries leave the list, or the next version at their address would get every call.
-			changed = judged.Stage == router.Promoted && !judged.IsFor(cell.CellConfig)
+		trials[cell.Name] = cell.Trial()
+	}
+	for cell, judged := range admin.Rollouts(p.board.Now()) {
+		trial, by := trials[cell], controls.Change{Operator: "(gateway)"}
+		next, changed := judged.CallRoll(trial != nil, now)
+		if trial != nil && trial.Started == judged.Started && trial.Stage == judged.Stage && trial.Percent == judged.Percent {
+			if verdict, reached := trial.Next(now); reached {
+				next, changed = verdict, true
+			}
+			if _, halt := trial.InForce(); halt != nil && halt.Operator != "" {
+				by.Operator, by.RequestID = halt.Operator, halt.RequestID
+			}
 		}
-		if _, busy := p.recording.Load(cell.Name); !changed || busy {
+		if _, busy := p.recording.Load(cell); !changed || busy {
 			continue
 		}
-		p.recording.Store(cell.Name, true)
+		p.recording.Store(cell, true)
 		go func() { // The controls may hang, and judging must not.
-			defer p.recording.Delete(cell.Name)
-			p.record(cell.Name, judged, next)
+			defer p.recording.Delete(cell)
+			p.record(cell, by, judged, next)
 		}()
 	}
 }
 
-func (p *process) record(cell string, judged, next router.Rollout) {
-	_, err := admin.ChangeRollout(p.board, controls.Change{Operator: "(gateway)"}, cell, func(now router.Rollout) (router.Rollout, error) {
-		if now.Started != judged.Started || now.Stage != judged.Stage || now.Percent != judged.Percent {
+func (p *process) record(cell string, by controls.Change, judged, next router.Rollout) {
+	_, err := admin.ChangeRollout(p.board, by, cell, func(now router.Rollout) (router.Rollout, error) {
+		if !now.Is(judged) {
 			return now, errOvertaken
 		}
 		return next, nil
@@ -73,7 +79,9 @@ func (p *process) record(cell string, judged, next router.Rollout) {
 		p.log.Warn("cannot record a rollout's change yet; a rollback holds at this gateway meanwhile", "cell", cell, "stage", next.Stage, "error", err)
 		time.Sleep(time.Second)
 	case next.Stage == "":
-		p.log.Info("a promoted rollout has ended, since its canaries are no longer listed", "cell", cell)
+		p.log.Info("a promoted rollout has ended, since no gateway lists its canaries", "cell", cell)
+		return
+	case next.Stage == router.Promoted && judged.Stage == router.Promoted: // A roll call decides nothing.
 		return
 	case next.Stage == router.RolledBack:
 		p.log.Error("a canary has been rolled back", "cell", cell, "reason", next.Reason)
@@ -85,7 +93,7 @@ func (p *process) record(cell string, judged, next router.Rollout) {
 	}
 }
 
-// RollBackUnsound rolls back the running rollouts of the cells whose books are at fault, and returns their names.
+// RollBackUnsound rolls back the rollouts, running or promoted, of the cells whose books are at fault, and returns their names.
 // A fault that lies between cells could be any canary's.
 func (c *Config) RollBackUnsound(verdict *Verdict) (names []string, err error) {
 	cells := c.Cluster()
@@ -98,7 +106,7 @@ func (c *Config) RollBackUnsound(verdict *Verdict) (names []string, err error) {
 		}
 		cells.Refresh()
 		_, failure := admin.ChangeRollout(board, controls.Change{Operator: "(verify)"}, cell.Name, func(now router.Rollout) (router.Rollout, error) {
-			if now.Stage != router.Running {
+			if now.Stage != router.Running && (now.Stage != router.Promoted || !now.IsFor(&cell.CellConfig)) {
 				return now, errOvertaken
 			}
 			return now.Withdrawn("tollgate verify found faults in the books", clock.At(Now())), nil
