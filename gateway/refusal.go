@@ -23,7 +23,7 @@ func word(refusal *problem.Problem) wording {
 }
 
 // floodWordings are those that a flood meets, by their detail. Were each worded afresh, the garbage would swell
-// the heap to twice what the flood's connections need, and the encoder would double each connection's stack.
+// the heap to twice what the flood's connections need.
 var floodWordings = func() map[string]wording {
 	all := map[string]wording{errTooManyCallers.Detail: word(errTooManyCallers), errNoncesFull.Detail: word(errNoncesFull)}
 	for _, why := range sheddings {

@@ -62,12 +62,14 @@ func (h *Hottest) Add(key Key, merchant string, user []byte, calls int, now time
 
 func (h *Hottest) age(now time.Time) {
 	for now.Sub(h.recent.since) >= hotPeriod {
-		h.past, h.recent = h.recent, h.past
+		h.past.since, h.past.total = h.recent.since, h.recent.total
 		h.recent.since, h.recent.total = h.past.since.Add(hotPeriod), 0
 		if now.Sub(h.recent.since) >= hotPeriod {
 			h.past.total, h.recent.since = 0, now
 		}
+		// One by one: swapping them whole would need 8 KiB of stack, and so double that of every connection in turn.
 		for i := range h.recent.slots {
+			h.past.slots[i], h.recent.slots[i] = h.recent.slots[i], h.past.slots[i]
 			h.recent.slots[i].count = 0
 		}
 	}
