@@ -77,7 +77,11 @@ func (x *exchange) sendOverLink(client *link.Client, deadline time.Time) (delive
 	}
 	response.SetStatusCode(reply.Status)
 	for name, value := range reply.Headers.All() {
-		response.Header.SetCanonical(name, value)
+		if string(name) == fasthttp.HeaderContentType { // Often the only one, and SetCanonical is slow to find its place.
+			response.Header.SetContentTypeBytes(value)
+		} else {
+			response.Header.SetCanonical(name, value)
+		}
 	}
 	response.SetBody(reply.Body)
 	return answered, nil

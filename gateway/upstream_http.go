@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -108,36 +109,36 @@ func lost(err error) (delivery, error) {
 }
 
 // writeRequest builds the upstream's request afresh, so that nothing crosses that was not chosen.
+// No part can hold a line break: each has passed the server's parser, or the check of a token or of the config.
 func (x *exchange) writeRequest() error {
-	request := fasthttp.AcquireRequest()
-	defer fasthttp.ReleaseRequest(request)
-	r, header := &x.call.Request, &request.Header
-	header.DisableNormalizing()
-	header.SetNoDefaultContentType(true)
-	header.SetMethodBytes(r.Method)
-	header.SetRequestURIBytes(r.Target)
-	header.SetHost(x.client.Addr)
+	r, writer := &x.call.Request, x.client.AcquireWriter(x.conn.Conn)
+	defer x.client.ReleaseWriter(writer)
+	head := append(append(append(writer.AvailableBuffer(), r.Method...), ' '), r.Target...)
+	head = append(append(head, " HTTP/1.1\r\nHost: "...), x.client.Addr...)
+	if len(r.Body) > 0 || !x.ctx.IsGet() && !x.ctx.IsHead() {
+		head = strconv.AppendInt(append(head, "\r\nContent-Length: "...), int64(len(r.Body)), 10)
+	}
 	for name, value := range r.Headers.All() {
-		header.AddBytesKV(name, value)
+		head = appendHeader(head, name, value)
 	}
 	for _, own := range [...]struct {
 		name  string
-		value []byte
+		value *[]byte
 	}{
-		{sign.HeaderIdempotencyKey, r.IdempotencyKey}, {headerUser, r.User}, {headerMerchant, r.Merchant}, {headerScopes, r.Scopes},
-		{headerRequestID, r.RequestID}, {headerForwardedFor, r.ClientIP}, {"traceparent", r.Traceparent},
+		{sign.HeaderIdempotencyKey, &r.IdempotencyKey}, {headerUser, &r.User}, {headerMerchant, &r.Merchant}, {headerScopes, &r.Scopes},
+		{headerRequestID, &r.RequestID}, {headerForwardedFor, &r.ClientIP}, {"traceparent", &r.Traceparent},
 	} {
-		if len(own.value) > 0 {
-			header.AddBytesV(own.name, own.value)
+		if len(*own.value) > 0 {
+			head = appendHeader(head, own.name, *own.value)
 		}
 	}
-	request.SetBodyRaw(r.Body)
-	writer := x.client.AcquireWriter(x.conn.Conn)
-	defer x.client.ReleaseWriter(writer)
-	if err := request.Write(writer); err != nil {
-		return err
-	}
+	_, _ = writer.Write(append(head, "\r\n\r\n"...)) // Flush has the error.
+	_, _ = writer.Write(r.Body)
 	return writer.Flush()
+}
+
+func appendHeader[Name string | []byte](head []byte, name Name, value []byte) []byte {
+	return append(append(append(append(head, "\r\n"...), name...), ": "...), value...)
 }
 
 func (x *exchange) readResponse() (reusable bool, err error) {

@@ -30,6 +30,8 @@ type key struct {
 
 	identity string      // Equal for keys that accept exactly the same tokens.
 	retired  atomic.Bool // It has left the config or its set, so what it verified no longer counts.
+
+	lastScopes atomic.Pointer[[]string]
 }
 
 func newKey(section *Config, config *KeyConfig, id, alg string, material any) *key {
@@ -121,6 +123,18 @@ func (k *key) verify(text string, now time.Time) (*Claims, error) {
 	number, _ := claims["auth_time"].(json.Number)
 	authenticated, _ := number.Float64() // With none, it was long ago.
 	acr, _ := claims["acr"].(string)
-	session := fmt.Appendf(nil, "%x %.0f %.255s", digest[:8], authenticated, acr)
-	return &Claims{User: []byte(user), Scopes: strings.Fields(scope), Device: device, Session: session, key: k, expires: expires.Add(k.leeway).Unix()}, nil
+	c := &Claims{Scopes: k.scopesOf(scope), Device: device, key: k, expires: expires.Add(k.leeway).Unix()}
+	both := fmt.Appendf(c.text[:0], "%s%x %.0f %.255s", user, digest[:8], authenticated, acr)
+	c.User, c.Session = slices.Clip(both[:len(user)]), slices.Clip(both[len(user):])
+	return c, nil
+}
+
+// scopesOf shares one list among tokens that have the same scopes, as most do, so that it stays in the processor's cache.
+func (k *key) scopesOf(claim string) []string {
+	scopes := strings.Fields(claim)
+	if last := k.lastScopes.Load(); last != nil && slices.Equal(*last, scopes) {
+		return *last
+	}
+	k.lastScopes.Store(&scopes)
+	return scopes
 }

@@ -33,6 +33,7 @@ type Claims struct {
 
 	key     *key
 	expires int64
+	text    [56]byte // User and Session are here if they fit, which spares each request two cache misses.
 }
 
 // Merchants returns those whose users the token's key may name.
