@@ -28,6 +28,8 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 	equal(t, "the first payment", paid.Status, client.Succeeded)
 	equal(t, "the config's mode", must(os.Stat(config)).Mode(), 0o600)
 	contains(t, execute(t, 1, dir, nil, self, up...), "another process is serving")
+	scanning := parse[client.Payment](t, execute(t, 0, dir, nil, self, "call", "POST", "/v1/payments",
+		`{"order_no":"scan","amount":100,"currency":"CNY","method":"wechat"}`, "--user", "bob", "--dir", folder))
 	written := string(must(os.ReadFile(config)))
 	first.stop()
 	if refusal := execute(t, 5, dir, nil, "sh", "-c", printed); strings.Contains(refusal, "unknown") {
@@ -36,7 +38,13 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 
 	second := start(t, dir, "--user alice", up...)
 	equal(t, "the config is reused", string(must(os.ReadFile(config))) == written, true)
+	if !strings.Contains(second.log(), "last address is taken") { // As another test may have, in between.
+		contains(t, get(strings.TrimPrefix(scanning.NextAction.URL, "http://"), ""), "WeChat Pay")
+	}
 	c := parse[app.Credentials](t, execute(t, 0, dir, nil, self, "credentials", "--dir", folder, "--scope", "payments:read"))
+	approver := []string{"TOLLGATE_ADMIN_URL=" + c.AdminURL, "TOLLGATE_ADMIN_TOKEN=" + c.ApproverToken}
+	execute(t, 0, dir, approver, self, "admin", "freeze-wallet", "shop", "bob", "--reason", "it needs finance, as an approval does")
+	equal(t, "the approver is the admin", c.ApproverToken == c.AdminToken, false)
 	env := []string{"TOLLGATE_URL=" + c.URL, "TOLLGATE_KEY_ID=" + c.KeyID, "TOLLGATE_SECRET=" + c.Secret, "TOLLGATE_TOKEN=" + c.Token}
 	contains(t, execute(t, 0, dir, env, self, "call", "get", "/v1/payments/"+paid.ID), `"succeeded"`)
 	contains(t, execute(t, 4, dir, env, self, "call", "GET", "/v1/balances"), "forbidden", "accounts:read")

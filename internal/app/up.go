@@ -106,7 +106,9 @@ func (u *up) start(ctx context.Context, options UpOptions) error {
 	var simulator net.Listener
 	if config := u.config.Simulator; config != nil && err == nil {
 		if strings.HasSuffix(config.Listen, ":0") && last.Simulator != "" { // Payers may still have its pages open.
-			simulator, err = bind("simulator", last.Simulator, &u.at.Simulator), nil
+			if simulator, err = bind("simulator", last.Simulator, &u.at.Simulator), nil; simulator == nil {
+				u.log.Warn("the simulator's last address is taken, so payers' open links will not work", "address", last.Simulator)
+			}
 		}
 		if simulator == nil {
 			simulator = bind("simulator", config.Listen, &u.at.Simulator)
