@@ -31,6 +31,7 @@ type Faults struct {
 	// Shares of callbacks.
 	DuplicateCallback float64 `json:"duplicate_callback"`
 	LostCallback      float64 `json:"lost_callback"`
+	ReorderedCallback float64 `json:"reordered_callback"`
 }
 
 // A faultPlan draws the faults of one channel, under the server's lock. A nil one draws none.
@@ -98,7 +99,9 @@ func (s *Server) SetFaults(channel string, f Faults) error {
 		calls: lottery{rand.New(rand.NewPCG(f.Seed, 1)), []share{
 			{hang, f.Hang}, {charge502, f.Charge502}, {garbage, f.Garbage}, {refuse, f.Refuse}, {decline, f.Decline}, {fault, f.Fault},
 		}},
-		callbacks: lottery{rand.New(rand.NewPCG(f.Seed, 2)), []share{{duplicateCallback, f.DuplicateCallback}, {lostCallback, f.LostCallback}}},
+		callbacks: lottery{rand.New(rand.NewPCG(f.Seed, 2)), []share{
+			{duplicateCallback, f.DuplicateCallback}, {lostCallback, f.LostCallback}, {reorderedCallback, f.ReorderedCallback},
+		}},
 	}
 	if err := errors.Join(plan.calls.check(), plan.callbacks.check()); err != nil {
 		return err

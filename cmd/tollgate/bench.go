@@ -22,6 +22,7 @@ type benchCommand struct {
 	Cells    benchCellsCommand `cmd:"" help:"Time moves of partitions, lost instances and cells, and database failover, under load."`
 	Fleet    fleetCommand      `cmd:"" help:"Measure gateways that share Redis, roll out canaries, shed load and are upgraded."`
 	Security securityCommand   `cmd:"" help:"Measure the risk rules, the audit trail and encryption."`
+	Drills   drillsCommand     `cmd:"" help:"Break a whole deployment under load, and check that no money is lost or doubled."`
 
 	Reconcile reconcileBenchCommand `cmd:"" help:"Measure reconciling 5 million rows a side, from files and from the store, beside DuckDB."`
 }
