@@ -169,11 +169,12 @@ func (r *drillRange) settle() (bool, error) {
 		if err != nil || unsettled == 0 && passed >= least {
 			return true, err
 		}
-		if unsettled < last {
+		switch {
+		case unsettled < last:
 			progressed = time.Now()
-		} else if time.Since(progressed) > stagnant {
+		case time.Since(progressed) > stagnant:
 			return false, nil
-		} else {
+		default:
 			r.letTimePass(stride)
 			passed += stride
 		}

@@ -89,7 +89,8 @@ func (r *drillRange) inflict(faults []*fault, progress func() float64) error {
 	failures := make([]error, len(faults))
 	var striking sync.WaitGroup
 	for i, f := range faults {
-		for progress() < f.after && drills.Sleep(r.ctx, 5*time.Millisecond) {
+		for progress() < f.after && r.ctx.Err() == nil {
+			time.Sleep(5 * time.Millisecond)
 		}
 		if r.ctx.Err() != nil {
 			break

@@ -174,7 +174,7 @@ func (g *Gateway) Explain(path string, q channels.Question) (*channels.Outlook, 
 	r, refusal := s.match([]byte(http.MethodPost), []byte(path))
 	switch {
 	case refusal != nil:
-		return nil, refusal.Kind.New("no route takes a POST to %.100q; give the path that callers use", path)
+		return nil, refusal.New("no route takes a POST to %.100q; give the path that callers use", path)
 	case q.Amount > 0 && q.Merchant == "" && r.Auth != AuthNone && len(s.merchants) > 0:
 		return nil, problem.InvalidRequest.New("give the payment's merchant")
 	case q.Merchant != "" && s.merchants[q.Merchant] == nil:

@@ -71,10 +71,11 @@ func TestSearch(t *testing.T) {
 		}
 		for text, want := range map[string][]string{
 			first: {first}, id.Reference(first, 1): {first}, refund.ID: {first}, id.Reference(refund.ID, 0): {first}, lookalike: {named},
-			" 42 ": {odd, rivals, first}, "ann": {named, first}, "4": nil, "4%": nil, "": {unknown, named, odd, rivals, first},
+			"42": {odd, rivals, first}, "ann": {named, first}, "4": nil, "4%": nil, "": {unknown, named, odd, rivals, first},
 		} {
 			equal(t, text, find(text, false, store.Page{Limit: 10}), want)
 		}
+		equal(t, "pasted with spaces", find(" 42 ", false, store.Page{Limit: 10}), []string{odd, rivals, first})
 		equal(t, "a later page", find("42", false, store.Page{Before: odd, Limit: 1}), []string{rivals})
 		equal(t, "the unknown", find("", true, store.Page{Limit: 10}), []string{unknown})
 	})

@@ -30,7 +30,7 @@ func loadReconciliation(v *visit) any {
 	}
 	if runs := p.Runs.Value.Data; len(runs) > runsShown && !v.Query.Has("runs") {
 		undone := slices.DeleteFunc(slices.Clone(runs[runsShown:]), func(r reconcile.Run) bool { return r.State == reconcile.Done })
-		p.Runs.Value.Data, p.Hidden = append(runs[:runsShown], undone...), len(runs)-runsShown-len(undone)
+		p.Runs.Value.Data, p.Hidden = slices.Concat(runs[:runsShown], undone), len(runs)-runsShown-len(undone)
 	}
 	for _, view := range get[admin.List[admin.ChannelsView]](v, "/channels").Value.Data {
 		for _, channel := range view.Channels {
