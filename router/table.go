@@ -88,6 +88,9 @@ func NewTable(configs []CellConfig, breakers breaker.Config, previous *Table, lo
 	}
 	for partition := range t.ring {
 		ranked := Rank(configs, partition)
+		if len(ranked) == 0 { // A sidecar has no cells.
+			break
+		}
 		// Most partitions have one cell, and share its list: so it is in the processor's cache.
 		t.ring[partition] = slices.Clip(t.byName[t.Cells[ranked[0]].Name])
 		for _, i := range ranked[1:] {
