@@ -34,7 +34,7 @@ const maxTimeout = 10 * time.Minute
 type RouteConfig struct {
 	Path            string        `yaml:"path" conf:"name"`    // A prefix of whole segments, like `/v1/`. Required.
 	Methods         []string      `yaml:"methods" conf:"name"` // The HTTP methods that it takes. By default all.
-	Auth            Auth          `yaml:"auth"`                // What it asks of callers.
+	Auth            Auth          `yaml:"auth"`                // What it asks of callers. By default `signed`; with `channels`, `server`.
 	Scopes          []string      `yaml:"scopes"`              // A call needs all of them.
 	Limits          Limits        `yaml:"limits"`              // For this route alone.
 	Timeout         time.Duration `yaml:"timeout"`             // For a whole call. By default `upstream.timeout`.
@@ -68,6 +68,7 @@ func checkRoutes(at conf.Place, s *Settings) {
 		if at.At("channels").Written() {
 			at.At("channels").Require(len(r.Channels) > 0 && len(names) > 0, "list channels that have an http section")
 			at.At("channels").Among(r.Channels, names)
+			r.Auth = cmp.Or(r.Auth, AuthServer) // Its callers state their own amounts, and can ask a channel for refunds.
 		} else {
 			at.Require(len(s.Cells) > 0, "this route goes to the cells, so list at least one cell, or give it channels")
 		}

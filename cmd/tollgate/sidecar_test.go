@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"tollgate/client"
+	"tollgate/internal/app"
 	"tollgate/internal/throwaway"
 )
 
@@ -21,7 +22,8 @@ gateway:
 admin:
   listen: $admin
   operators: [{name: ada, role: admin, token: admin-$stem}]
-merchants: [{id: shop, keys: [{id: shop, secret: shop-$stem, server: true}]}]
+tokens: {keys: [{alg: HS256, secret: jwt-$stem}]}
+merchants: [{id: shop, keys: [{id: shop, secret: shop-$stem, server: true}, {id: app, secret: app-$stem}]}]
 channels:
   - name: alpha
     methods: [card]
@@ -96,6 +98,18 @@ func (s *sidecar) send(key, body, want, wantSeen string, headers ...string) {
 
 func charging(amount int, currency string, more ...string) []string {
 	return append(more, "X-Payment-Method: card", fmt.Sprint("X-Payment-Amount: ", amount), "X-Payment-Currency: "+currency)
+}
+
+func TestAnAppCannotCallAChannelUnlessTheRouteSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newSidecar(t)
+	config := must(app.Load(s.dir + "/tollgate.yaml"))
+	s.shop = client.New(config.Credentials().URL, "app", secret("app")).As("ann", must(config.MintToken("ann")))
+	s.send("refund", "", "403 forbidden", "", "X-Channel: alpha")
+
+	write(t, s.dir+"/tollgate.yaml", strings.Replace(readText(s.dir+"/tollgate.yaml"), "path: /v1/,", "path: /v1/, auth: signed,", 1))
+	s.restart()
+	s.send("refund", "", "200 alpha", "alpha", "X-Channel: alpha")
 }
 
 func TestSidecarNeverChargesAtTwoChannels(t *testing.T) {
