@@ -22,7 +22,7 @@ import (
 type Config struct {
 	Keys        []KeyConfig   `yaml:"keys"`                      // Each is one key, or a published set of them.
 	Issuer      string        `yaml:"issuer"`                    // If set, the `iss` claim must equal it. A key with `jwks_url` needs this or its own.
-	Audience    string        `yaml:"audience"`                  // If set, the `aud` claim must hold it. A key with `jwks_url` needs this or its own.
+	Audience    string        `yaml:"audience"`                  // The `aud` claim must hold it; without it, a token that has `aud` is refused. A key with `jwks_url` needs this or its own.
 	UserClaim   string        `yaml:"user_claim"`                // The claim that names the user, as a string or an integer.
 	DeviceClaim string        `yaml:"device_claim"`              // A token with this claim is good only with that `X-Device-Id`.
 	Leeway      time.Duration `yaml:"leeway"`                    // Allowance for the issuer's clock, on `exp` and `nbf`.

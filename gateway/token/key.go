@@ -26,6 +26,7 @@ type key struct {
 	userClaim   string
 	deviceClaim string
 	leeway      time.Duration
+	audience    string
 	rules       []jwt.ParserOption
 
 	identity string      // Equal for keys that accept exactly the same tokens.
@@ -36,7 +37,7 @@ type key struct {
 
 func newKey(section *Config, config *KeyConfig, id, alg string, material any) *key {
 	k := &key{
-		id: id, alg: alg, material: material,
+		id: id, alg: alg, material: material, audience: config.Audience,
 		merchants: config.Merchants, userClaim: section.UserClaim, deviceClaim: section.DeviceClaim, leeway: section.Leeway,
 		rules: []jwt.ParserOption{
 			jwt.WithValidMethods([]string{alg}), jwt.WithExpirationRequired(), jwt.WithLeeway(section.Leeway),
@@ -94,6 +95,9 @@ func (k *key) verify(text string, now time.Time) (*Claims, error) {
 			}
 		}
 		return nil, errMalformed
+	}
+	if k.audience == "" && claims["aud"] != nil { // RFC 7519, 4.1.3. Its issuer may sign for other applications with this key.
+		return nil, errAudienceNamed
 	}
 
 	var user string

@@ -22,6 +22,8 @@ var (
 	errNoKey     = errors.New("no key has the token's kid and alg")
 	errSignature = errors.New("the token's signature is wrong")
 	errExpired   = errors.New("the token has expired")
+
+	errAudienceNamed = errors.New("the token names an audience, and this gateway's tokens.audience is not set")
 )
 
 // Claims is what a verified token says. It is shared, and must not be changed.

@@ -71,7 +71,9 @@ func load(t *testing.T, section string, merchants ...string) (*Config, error) {
 	return &config, err
 }
 
+// verifier is for the audience that mint names.
 func verifier(t *testing.T, previous *Verifier, section string) *Verifier {
+	section = "audience: pay, " + section
 	v := must(New(must(load(t, section)), previous, slog.New(slog.DiscardHandler)))
 	t.Cleanup(v.Close)
 	return v
@@ -117,6 +119,12 @@ func TestEachKeyIsBoundToItsAlgorithm(t *testing.T) {
 	}
 }
 
+func TestATokenForAnAudienceNeedsThatAudience(t *testing.T) {
+	v := must(New(must(load(t, "keys: [{alg: RS256, public_key_file: RS256}]")), nil, slog.New(slog.DiscardHandler)))
+	expect(t, v, mint("RS256", "", nil), errAudienceNamed)
+	expect(t, v, mint("RS256", "", jwt.MapClaims{"aud": nil}), nil)
+}
+
 func TestKidPicksTheKey(t *testing.T) {
 	v := verifier(t, nil, "keys: [{kid: old, alg: HS256, secret: x"+secret+"}, {kid: new, alg: HS256, secret: "+secret+"}]")
 	for kid, want := range map[string]error{"new": nil, "": nil, "old": errSignature, "other": errNoKey} {
@@ -137,7 +145,7 @@ func TestMalformedTokens(t *testing.T) {
 }
 
 func TestClaims(t *testing.T) {
-	v := verifier(t, nil, "issuer: login, audience: pay, leeway: 5s, keys: ["+hmacKey+"]")
+	v := verifier(t, nil, "issuer: login, leeway: 5s, keys: ["+hmacKey+"]")
 	for _, row := range []struct {
 		name, claim string
 		value       any
