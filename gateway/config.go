@@ -39,8 +39,7 @@ type Settings struct {
 type Config struct {
 	Listen string       `yaml:"listen" conf:"restart"` // Where clients and channels reach it.
 	TLS    conf.KeyPair `yaml:"tls"`                   // Turning it on or off needs a restart.
-	// Holds the nonces. It must outlast restarts (in a container, mount a volume), or the last minute's requests can be replayed.
-	// One for each gateway. By default the config's name, with `.state`.
+	// Holds its nonces, charges and controls: see docs/deploying.md#the-state-folder. By default the config's name, with `.state`.
 	StateDir       string        `yaml:"state_dir" conf:"restart"`
 	MaxConnections int           `yaml:"max_connections" conf:"restart"`  // From clients, at once.
 	MaxHeaderBytes int           `yaml:"max_header_bytes" conf:"restart"` // Of a request.

@@ -18,10 +18,15 @@ func openNonces(settings Settings, log *slog.Logger, now time.Time) (*replay.Mem
 	if file := settings.Inherited[path]; file != nil {
 		return replay.Inherit(file, path, settings.MaxNonces, oldest)
 	}
-	if _, err := os.Stat(path); err != nil {
+	_, missing := os.Stat(path)
+	nonces, err := replay.Open(path, settings.MaxNonces, oldest)
+	if err == nil && missing != nil {
 		log.Info("starting a new nonce memory; if this is not the first start, gateway.state_dir has not been kept", "file", path)
+		if settings.Redis.Conn == nil { // Or Redis knows what the lost file did.
+			nonces.ForgetBefore(now)
+		}
 	}
-	return replay.Open(path, settings.MaxNonces, oldest)
+	return nonces, err
 }
 
 // Share readies the gateway to serve beside its successor, and returns the files for that one's Settings.Inherited.

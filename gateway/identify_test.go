@@ -2,6 +2,8 @@ package gateway_test
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -81,6 +83,19 @@ func TestNonceIsAcceptedOnce(t *testing.T) {
 	r.expectRaw(t, "401 stale_timestamp", raw)
 	r.expect(t, "200", call{})
 	equal(t, "requests forwarded", len(s.take()), 3)
+}
+
+func TestALostStateFolderReopensNoRequest(t *testing.T) {
+	r, s := start(t, "http", oneRoute)
+	raw := r.sign(call{})
+	r.expectRaw(t, "200", raw)
+	r.stop()
+	check(t, os.RemoveAll(filepath.Join(r.dir, "tollgate.state")))
+	r.advance(2 * time.Second)
+	r.run(oneRoute)
+	r.expectRaw(t, "503 unavailable", raw)
+	r.expect(t, "200", call{})
+	equal(t, "requests forwarded", len(s.take()), 2)
 }
 
 func TestOnlyListedHeadersCross(t *testing.T) {

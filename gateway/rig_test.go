@@ -130,6 +130,8 @@ func newRig(t *testing.T) *rig {
 	r := &rig{t: t, dir: t.TempDir(), callers: callers}
 	r.roots = must(throwaway.Certificate(filepath.Join(r.dir, "cert.pem")))
 	check(t, os.WriteFile(filepath.Join(r.dir, "jwt.pub"), rsaPublic, 0o600))
+	check(t, os.Mkdir(filepath.Join(r.dir, "tollgate.state"), 0o700)) // As if it had run before, so that slow clocks pass.
+	check(t, os.WriteFile(filepath.Join(r.dir, "tollgate.state", "nonces"), nil, 0o600))
 	t.Cleanup(func() {
 		if log := r.logged(); strings.Contains(log, secretTail) || strings.Contains(log, "eyJ") || strings.Contains(log, "panicked") {
 			t.Errorf("the log holds a secret, a token or a panic:\n%s", log)

@@ -130,6 +130,11 @@ func (s *set) makeRoom(oldest time.Time) (forgotten second, err error) {
 	return s.rebuild(oldest)
 }
 
+// ForgetBefore refuses whatever is stamped in an earlier second, since a file that is lost may have had it.
+func (m *Memory) ForgetBefore(t time.Time) {
+	m.journal.raiseFloor(second(t.Add(-time.Millisecond).Unix()))
+}
+
 // Floor returns the time after which requests must be stamped.
 func (m *Memory) Floor() time.Time { return time.Unix(int64(m.journal.floor()), 0) }
 
