@@ -62,7 +62,7 @@ type Merchant struct {
 type Cell struct {
 	router.CellConfig `yaml:",inline"`
 
-	Database    conf.Secret `yaml:"database"`     // The path of an SQLite file, or a `postgres://` URL. A change needs the cell's restart.
+	Database    conf.Secret `yaml:"database"`     // The path of an SQLite file, or a `postgres://` URL: see docs/databases.md#postgresql. A change needs the cell's restart.
 	AdminListen string      `yaml:"admin_listen"` // Where an instance serves its health and metrics. A change needs its restart.
 	PIDFile     string      `yaml:"pid_file"`     // Where an instance writes its process id. A change needs its restart. See docs/upgrades.md.
 }

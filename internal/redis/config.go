@@ -2,6 +2,7 @@ package redis
 
 import (
 	"cmp"
+	"net"
 	"time"
 
 	"tollgate/internal/conf"
@@ -13,7 +14,7 @@ type Config struct {
 	Sentinel  SentinelConfig `yaml:"sentinel"`  // Makes the addresses those of sentinels.
 	Username  string         `yaml:"username"`  // For the servers.
 	Password  conf.Secret    `yaml:"password"`  // For the servers.
-	TLS       bool           `yaml:"tls"`       // Connect by TLS.
+	TLS       bool           `yaml:"tls"`       // Connect by TLS. By default on, unless every address is on loopback.
 	Prefix    string         `yaml:"prefix"`    // Of every key, so that deployments can use one Redis.
 	Timeout   time.Duration  `yaml:"timeout"`   // A call that takes longer begins an outage.
 	Peers     int            `yaml:"peers"`     // How many processes are taken to share each limit, until Redis has said.
@@ -34,6 +35,9 @@ func (c *Config) Check(at conf.Place) {
 	at.At("addresses").Require(len(c.Addresses) > 0, `list the server, the cluster's nodes or the sentinels, like ["10.0.0.5:6379"]`)
 	for i, address := range c.Addresses { // The message leaves it out, since a URL may hold a password.
 		at.At("addresses", i).Require(conf.IsAddress(address), "write host:port, and give any password and tls as settings of their own")
+		if host, _, _ := net.SplitHostPort(address); !conf.IsLoopback(host) && !at.At("tls").Written() {
+			c.TLS = true
+		}
 	}
 	at.At("sentinel").Require(c.Sentinel.Master != "" || c.Sentinel == SentinelConfig{}, "give master, the name under which the sentinels watch the server")
 	at.At("prefix").Name(c.Prefix, map[string]bool{})

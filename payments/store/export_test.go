@@ -10,3 +10,6 @@ func (r *Reader) Asked() (texts []string) {
 
 // Queued returns how many commands are waiting.
 func (s *Store) Queued() int { return len(s.queue) }
+
+// PostgresConfig returns how a URL would be connected to.
+var PostgresConfig = postgresConfig

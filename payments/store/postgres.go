@@ -7,6 +7,9 @@ import (
 	"io"
 	"maps"
 	"net"
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +18,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
+
+	"tollgate/internal/conf"
 )
 
 var postgresWords = strings.NewReplacer("{text}", `TEXT COLLATE "C"`, "{blob}", "BYTEA", "{keyed}", "", "{busy}", "WITH (fillfactor = 50)")
@@ -44,6 +49,13 @@ const evictPaused = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 
 func postgresConfig(address string) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(address)
+	if err == nil && isRemote(config) && !statesSSLMode.MatchString(address) && os.Getenv("PGSSLMODE") == "" {
+		separator := "?" // The driver's own default believes any certificate, and does without if the server has none.
+		if strings.Contains(address, "?") {
+			separator = "&"
+		}
+		config, err = pgx.ParseConfig(address + separator + "sslmode=verify-full")
+	}
 	if err != nil { // Its text may hold the password.
 		return nil, errors.New("the URL is not like postgres://user:password@host:5432/name, or names a file that cannot be read")
 	}
@@ -52,6 +64,14 @@ func postgresConfig(address string) (*pgx.ConnConfig, error) {
 	}
 	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary // A standby may be behind what has been answered.
 	return config, nil
+}
+
+var statesSSLMode = regexp.MustCompile(`[?&]sslmode=`)
+
+// isRemote reports whether any of the hosts is neither loopback nor a socket's folder.
+func isRemote(config *pgx.ConnConfig) bool {
+	remote := func(host string) bool { return !conf.IsLoopback(host) && !strings.HasPrefix(host, "/") }
+	return remote(config.Host) || slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return remote(f.Host) })
 }
 
 // postgresWriter sends each step's statements together, so a batch takes only a few round trips.

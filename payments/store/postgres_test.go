@@ -234,3 +234,27 @@ func TestRecoveryAfterConnectionsAreTerminated(t *testing.T) {
 		}
 	}
 }
+
+func TestADatabaseElsewhereIsVerifiedUnlessItsURLSaysOtherwise(t *testing.T) {
+	t.Setenv("PGSSLMODE", "")
+	for address, want := range map[string]bool{
+		"postgres://db.invalid/books":                                       true,
+		"postgres://127.0.0.1:5432,db.invalid:5432/books?connect_timeout=1": true,
+		"postgres://db.invalid/books?sslmode=disable":                       false,
+		"postgres://db.invalid/books?connect_timeout=1&sslmode=prefer":      false,
+		"postgres://localhost/books":                                        false,
+		"postgres:///books?host=/run/postgresql":                            false,
+	} {
+		config, err := store.PostgresConfig(address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		verified := config.TLSConfig != nil && !config.TLSConfig.InsecureSkipVerify
+		for _, fallback := range config.Fallbacks {
+			verified = verified && fallback.TLSConfig != nil && !fallback.TLSConfig.InsecureSkipVerify
+		}
+		if verified != want {
+			t.Errorf("%s: verified is %v", address, verified)
+		}
+	}
+}

@@ -37,6 +37,7 @@ link:
 redis:
   addresses: ["redis:6379"]
   password: ${file:/run/secrets/redis-password}
+  tls: false # It is on Compose's own network.
 
 cells:
   - name: cell-0
