@@ -69,11 +69,14 @@ func (c *auditVerifyCommand) Run(ctx context.Context) error {
 		if c.PublicKey == nil {
 			return exitUsage.errorf("give --public-key, as tollgate audit public-key prints it")
 		}
-		if _, missing := os.Stat(config.ShipTo); c.Checkpoints == nil && missing == nil { // It may be on the cells' machines.
+		if c.Checkpoints == nil && config.ShipTo != "" {
+			if _, err := os.Stat(config.ShipTo); err != nil { // Removing the folder must not make a rewritten trail pass.
+				return exitUsage.errorf("audit.ship_to: %w; give a copy of the shipped checkpoints with --checkpoints", err)
+			}
 			c.Checkpoints = []string{config.ShipTo}
 		}
 		if c.Checkpoints == nil {
-			fmt.Fprintln(os.Stderr, "No shipped checkpoints were given or found, so the databases are held only against their own; see --checkpoints.")
+			fmt.Fprintln(os.Stderr, "No shipped checkpoints were given, so the databases are held only against their own; see --checkpoints.")
 		}
 		report, err := audit.Verify(ctx, cells, c.PublicKey, c.Checkpoints)
 		if err != nil {
