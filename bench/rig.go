@@ -232,7 +232,7 @@ type measurement struct {
 
 func (r *rig) measure(side string, duration time.Duration, flags ...string) (m measurement, err error) {
 	load := pinned(r.ctx, r.loadCore, append([]string{
-		r.program, "bench", "load", "--json", "--url", r.target(side).String(), "--ca-file", r.certificate,
+		r.program, "bench", "load", "--live", "--json", "--url", r.target(side).String(), "--ca-file", r.certificate,
 		"--tokens", r.tokens, "--duration", duration.String(), "--max-error-rate", "0",
 		"--connections", strconv.Itoa(r.connections), "--body-bytes", strconv.Itoa(r.bodyBytes),
 	}, flags...)...)

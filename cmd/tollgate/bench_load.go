@@ -12,6 +12,7 @@ import (
 	"tollgate/bench"
 	"tollgate/gateway"
 	"tollgate/internal/app"
+	"tollgate/internal/conf"
 	"tollgate/router"
 )
 
@@ -34,6 +35,7 @@ type loadCommand struct {
 	MaxErrorRate float64       `default:"0.05" help:"Stop, and exit 1, once this share of requests has failed."`
 
 	Shadow  bool       `help:"Use a shadow key, and mark every request with X-Pressure-Mark."`
+	Live    bool       `help:"Send even though the payments may be real. It is needed without --shadow, unless the config has the cells' books and only simulated channels."`
 	Ramp    bench.Ramp `xor:"pace" placeholder:"10s:2000,1m:2000" help:"Offer a rate that goes from zero to each stage's in turn."`
 	Mix     bool       `help:"Query and refund the payments too."`
 	Shares  bench.Mix  `placeholder:"60/35/5" help:"The percentages of a mix that pay, query and refund."`
@@ -100,6 +102,11 @@ func (c *loadCommand) newLoad() (*bench.Load, error) {
 	}
 	if load.Target, err = gatewayAt(cmp.Or(c.URL, credentials.URL)); err != nil {
 		return nil, err
+	}
+	other, _ := gatewayAt(c.Compare) // Run reports a wrong one.
+	local := conf.IsLoopback(load.Target.Host) && (other.Host == "" || conf.IsLoopback(other.Host))
+	if harmless := c.Shadow || local && config != nil && config.IsSimulated(); !harmless && !c.Live {
+		return nil, exitUsage.errorf("these payments may reach real channels; use --shadow or, to send them anyway, give --live")
 	}
 	if load.TLS, err = c.tls(); err != nil {
 		return nil, err

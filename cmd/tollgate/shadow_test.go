@@ -86,6 +86,25 @@ func TestShadowLoadLeavesNoTraceInTheLiveDeployment(t *testing.T) {
 	pay(t, s.as("alice"), order("card", ""), client.Succeeded)
 }
 
+func TestLoadThatMayBeRealMustBeAskedFor(t *testing.T) {
+	t.Parallel()
+	s, _ := upSite(t)
+	load := func(exitCode int, env []string, more ...string) string {
+		return execute(t, exitCode, s.dir, env, self, append([]string{"bench", "load", "--requests", "2", "--max-error-rate", "0"}, more...)...)
+	}
+	acquirer := "channels:\n  - {name: acquirer, methods: [card], currencies: [USD], generic: {url: " + neverCalled(t) + ", secret: real-$}}\n"
+	write(t, s.path("real.yaml"), withSecrets(strings.Replace(s.config, "channels:\n", acquirer, 1)))
+	contains(t, load(2, nil, "--config", "real.yaml"), "give --live")
+
+	known := must(app.LoadDir(s.dir)).Credentials()
+	env := []string{"TOLLGATE_URL=" + known.URL, "TOLLGATE_KEY_ID=" + known.KeyID, "TOLLGATE_SECRET=" + known.Secret}
+	contains(t, load(2, env), "give --live")
+	contains(t, s.run(0, "verify"), ": 0 payments")
+	load(0, env, "--live")
+	load(0, nil, "--dir", ".")
+	contains(t, s.run(0, "verify"), ": 4 payments")
+}
+
 func neverCalled(t *testing.T) string {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a real channel was called") }))
 	t.Cleanup(server.Close)

@@ -1,6 +1,9 @@
 package app
 
 import (
+	"slices"
+	"strings"
+
 	"tollgate/channels"
 	"tollgate/channels/alipay"
 	"tollgate/channels/generic"
@@ -47,6 +50,22 @@ func (c *Channel) protocols() (all []protocol) {
 		all = append(all, protocol{"generic", &s.URL, s.Check, func() channels.Adapter { return generic.New(s, Now) }})
 	}
 	return all
+}
+
+// simulates reports whether a channel is at this config's simulator.
+func (c *Config) simulates(channel *Channel) bool {
+	protocols := channel.protocols()
+	return c.Simulator != nil && len(protocols) == 1 && strings.HasPrefix(*protocols[0].url, "http://"+c.Simulator.Listen+"/")
+}
+
+// IsSimulated reports whether the config shows that no payment can be real: it has every cell's books, and only simulated channels.
+func (c *Config) IsSimulated() bool {
+	for i := range c.Channels {
+		if !c.simulates(&c.Channels[i]) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(c.Cells, func(cell Cell) bool { return cell.Database == "" })
 }
 
 func (c *Config) checkChannels(root conf.Place) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -56,7 +55,7 @@ type way struct{ method, currency string }
 func (c *Config) checkDemo() error {
 	const mend = "; for a folder of its own, run: tollgate up --demo --dir demo"
 	for i := range c.Channels {
-		if p := c.Channels[i].protocols(); len(p) != 1 || c.Simulator == nil || !strings.HasPrefix(*p[0].url, "http://"+c.Simulator.Listen+"/") {
+		if !c.simulates(&c.Channels[i]) {
 			return fmt.Errorf("the demo pays only simulated channels, and %s is not at the config's simulator"+mend, c.Channels[i].Name)
 		}
 	}

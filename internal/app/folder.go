@@ -39,7 +39,9 @@ func LoadDir(dir string) (*Config, error) {
 	last, err := statefile.Read[Addresses](filepath.Join(dir, addressesName))
 	if last.Gateway != "" {
 		config.Gateway.Listen, config.Admin.Listen = last.Gateway, last.Admin
-		last.fillIn(config)
+		if last.fillIn(config); config.Simulator != nil {
+			config.Simulator.Listen = cmp.Or(last.Simulator, config.Simulator.Listen)
+		}
 	}
 	return config, err
 }

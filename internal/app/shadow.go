@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"tollgate/gateway"
 	"tollgate/internal/conf"
@@ -17,9 +16,7 @@ func (c *Config) checkShadow(root conf.Place) {
 		return
 	}
 	for i := range c.Channels {
-		protocols := c.Channels[i].protocols()
-		simulated := c.Simulator != nil && len(protocols) == 1 && strings.HasPrefix(*protocols[0].url, "http://"+c.Simulator.Listen+"/")
-		root.At("channels", i).Require(simulated, "a shadow deployment has only simulated channels; give it a url under this file's simulator.listen")
+		root.At("channels", i).Require(c.simulates(&c.Channels[i]), "a shadow deployment has only simulated channels; give it a url under this file's simulator.listen")
 	}
 	for i, merchant := range c.Merchants {
 		root.At("merchants", i, "webhooks").Require(len(merchant.Webhooks) == 0, "a shadow deployment sends no webhooks; remove them")
