@@ -112,7 +112,7 @@ func TestRollbackWithoutTheControlsAndTheEndOfAPromotion(t *testing.T) {
 	}
 	operate(0, "start-rollout", "cell-0", "--steps", "100")
 	r.Servers[0].Kill()
-	operate(1, "advance", "cell-0")
+	operate(5, "advance", "cell-0")
 	contains(t, operate(0, "rollback", "cell-0", "--reason", "a hunch"), "rolled_back", "at this gateway only")
 	contains(t, get(address, "/metrics"), "tollgate_canary_percent{cell=\"cell-0\"} 0\n")
 	if err := r.Servers[0].Start(); err != nil {

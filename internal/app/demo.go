@@ -114,10 +114,12 @@ func (d *demo) run(ctx context.Context, ticks <-chan time.Time) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	places := make(chan struct{}, maxDemoCalls)
+	d.mu.Lock()
 	for _, channel := range d.channels {
 		d.setHang(channel, 0)
 	}
 	d.say("Sending %d payments a second to the simulated channels. In %v, one of them will hang.", time.Second/demoTick, span(d.hangAt))
+	d.mu.Unlock()
 	for due, more := d.step(); more; due, more = d.step() {
 		for _, call := range due {
 			select {
@@ -137,6 +139,8 @@ func (d *demo) run(ctx context.Context, ticks <-chan time.Time) {
 		case <-ticks:
 		}
 	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	d.say("The demo has ended, so that the books grow no more. Tollgate is still up.")
 }
 
