@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tollgate/gateway/replay"
+	"tollgate/router"
 )
 
 // NoncePath returns where the live nonces are kept.
@@ -22,7 +23,8 @@ func openNonces(settings Settings, log *slog.Logger, now time.Time) (*replay.Mem
 	nonces, err := replay.Open(path, settings.MaxNonces, oldest)
 	if err == nil && missing != nil {
 		log.Info("starting a new nonce memory; if this is not the first start, gateway.state_dir has not been kept", "file", path)
-		if settings.Redis.Conn == nil { // Or Redis knows what the lost file did.
+		// Redis knows what a lost file did, and a Tollgate cell does nothing twice. Otherwise slow clocks must wait.
+		if settings.Redis.Conn == nil && (!router.UsesLink(settings.Cells) || len(settings.Channels) > 0) {
 			nonces.ForgetBefore(now)
 		}
 	}

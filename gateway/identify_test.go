@@ -85,17 +85,20 @@ func TestNonceIsAcceptedOnce(t *testing.T) {
 	equal(t, "requests forwarded", len(s.take()), 3)
 }
 
-func TestALostStateFolderReopensNoRequest(t *testing.T) {
-	r, s := start(t, "http", oneRoute)
-	raw := r.sign(call{})
-	r.expectRaw(t, "200", raw)
-	r.stop()
-	check(t, os.RemoveAll(filepath.Join(r.dir, "tollgate.state")))
-	r.advance(2 * time.Second)
-	r.run(oneRoute)
-	r.expectRaw(t, "503 unavailable", raw)
-	r.expect(t, "200", call{})
-	equal(t, "requests forwarded", len(s.take()), 2)
+func TestALostStateFolderReopensRequestsOnlyToTollgateCells(t *testing.T) {
+	for scheme, want := range map[string]string{"http": "503 unavailable", "link": "200"} {
+		t.Run(scheme, func(t *testing.T) {
+			r, _ := start(t, scheme, oneRoute)
+			raw := r.sign(call{})
+			r.expectRaw(t, "200", raw)
+			r.stop()
+			check(t, os.RemoveAll(filepath.Join(r.dir, "tollgate.state")))
+			r.advance(2 * time.Second)
+			r.run(oneRoute)
+			r.expectRaw(t, want, raw)
+			r.expect(t, "200", call{})
+		})
+	}
 }
 
 func TestOnlyListedHeadersCross(t *testing.T) {
