@@ -30,9 +30,9 @@ type Config struct {
 	Fee         Fee              `yaml:"fee"`              // What it keeps of each charge.
 	Zone        clock.Zone       `yaml:"time_zone"`        // Of its days and its maintenance. Alipay and WeChat Pay default to Asia/Shanghai.
 	Maintenance []clock.Window   `yaml:"maintenance"`      // When it gets no new payments.
-	Timeouts    Timeouts         `yaml:"timeouts"`         // See docs/channels.md#timeouts.
-	Limits      Limits           `yaml:"limits"`           // For each process, unless the rate is shared. See docs/routing.md#limits.
-	Breaker     breaker.Config   `yaml:"breaker"`          // Unless it is given, `slow_call` is 3/5 of `timeouts.pay.read`. See docs/routing.md#the-breaker.
+	Timeouts    Timeouts         `yaml:"timeouts"`         // See docs/channels.md#failover.
+	Limits      Limits           `yaml:"limits"`           // For each process, unless the rate is shared. See docs/channels.md#limits.
+	Breaker     breaker.Config   `yaml:"breaker"`          // Unless it is given, `slow_call` is 3/5 of `timeouts.pay.read`. See docs/channels.md#the-breaker.
 }
 
 // A Fee is what a channel keeps of each charge.

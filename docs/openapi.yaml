@@ -3,6 +3,8 @@ info:
   title: Tollgate
   version: "1"
   description: |
+    The merchants' API. `docs/command-line.md` lists the operators'.
+
     ## Signing
 
     A merchant signs every call. A user is named by a JWT or, from a key marked `server: true`, by `X-User`.
@@ -17,20 +19,21 @@ info:
 
     Each call needs its `x-scope`, from the key and from the token if there is one. Those marked `x-needs-user` need a user.
     A call that names a user sees only that user's objects. A server key may leave the user out, to reach any of its
-    merchant's objects by id and for merchant-wide lists; with several cells, those lists get `invalid_state`.
+    merchant's objects by id and for merchant-wide lists. Those need every cell, and get 503 while one is missing.
     Another user's or merchant's object is a 404.
 
     ## Requests
 
     A field or query parameter that is unknown, repeated or in another case is refused. Amounts are JSON integers,
     with no quotes, fraction or exponent. Every answer has an `X-Request-Id`, which is passed on to the channel
-    with the trace of any `traceparent` header.
+    with the trace of any `traceparent` header. `X-Device-Id` names the user's device to the risk checks, and must match a
+    token's `device_id` claim.
 
     ## Retries
 
     Send the same `Idempotency-Key` with a new timestamp, nonce and signature. A repeat with the same method, path and
-    content answers 200 with the object as it now stands, also while the first is still running. A 422 is stored under
-    its key too. Keys belong to (merchant, user), and last as long as the object.
+    content answers 200 with the object as it now stands, also while the first is still running. A 422 or a
+    `risk_blocked` is stored under its key too. Keys belong to (merchant, user), and never expire.
 
     ## Webhooks
 
@@ -80,7 +83,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Cursor"
         - $ref: "#/components/parameters/Limit"
-        - {name: order_no, in: query, description: Only this order's., schema: {$ref: "#/components/schemas/Label"}}
+        - {name: order_no, in: query, description: Only this order's., schema: {$ref: "#/components/schemas/OrderNo"}}
       responses:
         "200":
           description: A page.
@@ -245,7 +248,7 @@ paths:
       operationId: listSettlements
       tags: [Wallets]
       summary: List the merchant's settlements, newest first
-      description: For a server key that names no user.
+      description: For a server key. A call that names a user gets `forbidden`.
       x-scope: accounts:read
       parameters:
         - $ref: "#/components/parameters/Cursor"
@@ -406,7 +409,7 @@ paths:
       summary: Read the events after a cursor
       description: >-
         The user's or, with no user, the merchant's; from the first, with no cursor. None is ever skipped.
-        One user's events come oldest first; there is no order between users.
+        One user's events come oldest first; there is no order between users. A cursor from before a restore is refused.
       x-scope: events:read
       parameters:
         - $ref: "#/components/parameters/Cursor"
@@ -431,11 +434,15 @@ paths:
         - {name: Channel-Signature, in: header, description: The generic protocol's signature., schema: {type: string}}
       requestBody:
         required: true
-        content: {application/json: {schema: {type: object}}}
+        content:
+          application/json: {schema: {type: object}}
+          application/x-www-form-urlencoded: {schema: {type: object, description: Alipay's.}}
       responses:
         "200":
           description: The notice is on disk, whether or not it fits a payment.
-          content: {application/json: {schema: {type: object}}}
+          content:
+            application/json: {schema: {type: object}}
+            text/plain: {schema: {type: string, description: Alipay's.}}
         4XX: {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
 
@@ -472,6 +479,7 @@ components:
     Amount: {type: integer, format: int64, minimum: 1, maximum: 1000000000000000, description: Minor units.}
     Currency: {type: string, pattern: "^[A-Z]{3}$", description: An ISO 4217 code.}
     Label: {type: string, minLength: 1, maxLength: 128, description: "The caller's own name for something, with no control character."}
+    OrderNo: {type: string, minLength: 1, maxLength: 134, description: "The caller's label for an order; a top-up's comes after `topup:`."}
     Time: {type: string, format: date-time, description: "UTC, to the millisecond."}
     Version: {type: integer, format: int64, minimum: 1, description: Rises with each change to the object.}
     Metadata:
@@ -528,7 +536,7 @@ components:
         order_no: {$ref: "#/components/schemas/Label"}
         amount: {$ref: "#/components/schemas/Amount"}
         currency: {$ref: "#/components/schemas/Currency"}
-        method: {type: string, description: "`card`, `alipay`, `wechat`, `balance`, or any name that a channel lists."}
+        method: {type: string, description: "`card`, `alipay`, `wechat`, or any name that a channel lists."}
         description: {type: string, maxLength: 1000}
         metadata: {$ref: "#/components/schemas/Metadata"}
         expires_in: {type: integer, minimum: 1, maximum: 604800, description: "Seconds. The default is 30 minutes, unless configured."}
@@ -574,7 +582,7 @@ components:
         amount: {$ref: "#/components/schemas/Amount"}
         currency: {$ref: "#/components/schemas/Currency"}
         amount_refunded: {type: integer, format: int64, minimum: 0, description: "In refunds that have succeeded, surplus aside."}
-        order_no: {$ref: "#/components/schemas/Label"}
+        order_no: {$ref: "#/components/schemas/OrderNo"}
         user: {type: string}
         purpose: {type: string, enum: [order, topup]}
         method: {type: string}
@@ -728,7 +736,7 @@ components:
         id: {type: string, pattern: "^evt_[0-9a-z]{26}$"}
         type: {$ref: "#/components/schemas/EventType"}
         timestamp: {$ref: "#/components/schemas/Time"}
-        user: {type: string}
+        user: {type: string, description: "Empty if the event is the merchant's own, such as a settlement."}
         data:
           description: The object that the type names, as it then stood.
           oneOf:

@@ -19,7 +19,7 @@ var ErrFull = errors.New("too many calls are under way")
 // GateLimits is what a Gate allows.
 type GateLimits struct {
 	Rate        Rate `yaml:"rate"`        // Of calls.
-	Concurrency int  `yaml:"concurrency"` // Calls at once.
+	Concurrency int  `yaml:"concurrency"` // Charges at once.
 	Queue       int  `yaml:"queue"`       // How many may wait for a token or a place.
 }
 

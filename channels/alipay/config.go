@@ -18,7 +18,7 @@ import (
 type Config struct {
 	URL            string `yaml:"url"`                                             // Alipay's gateway.
 	AppID          string `yaml:"app_id"`                                          // The application's APPID. Required.
-	SellerID       string `yaml:"seller_id"`                                       // If given, callbacks must name it.
+	SellerID       string `yaml:"seller_id"`                                       // If given, a callback that names another seller is refused.
 	Product        string `yaml:"product" jsonschema:"enum=qr,enum=page,enum=wap"` // How the payer pays: by a QR code, or after a redirect.
 	PrivateKeyFile string `yaml:"private_key_file"`                                // The application's RSA key, as PEM or bare base64. Required.
 	PublicKeyFile  string `yaml:"alipay_public_key_file"`                          // Alipay's key, not the application's. Give this or the three certificates.

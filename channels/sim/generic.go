@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// A genericCall is in Tollgate's own protocol, which docs/channels.md defines.
+// A genericCall is in Tollgate's own protocol, which docs/adapters.md defines.
 type genericCall struct{ *call }
 
 var genericWords = phrasebook{

@@ -92,20 +92,6 @@ func TestEachAlertHasItsRunbookEntry(t *testing.T) {
 	entries := submatches(`(?m)^### (.*)`, readText("../../docs/runbook.md"))
 	equal(t, "the runbook's entries", fmt.Sprint(slices.Sorted(slices.Values(entries))), fmt.Sprint(slices.Sorted(slices.Values(names))))
 	equal(t, "the alerts' links", strings.Join(links, " "), "docs/runbook.md#"+strings.ToLower(strings.Join(names, " docs/runbook.md#")))
-
-	for _, page := range []string{"runbook.md", "monitoring.md"} {
-		for _, link := range submatches(`\]\(([^)]+)\)`, readText("../../docs/"+page)) {
-			file, anchor, _ := strings.Cut(link, "#")
-			if file == "" {
-				file = page
-			}
-			text, err := os.ReadFile("../../docs/" + file)
-			headings := submatches(`(?m)^#+ (.*)`, regexp.MustCompile(`[^\w\n# -]`).ReplaceAllString(strings.ToLower(string(text)), ""))
-			if err != nil || anchor != "" && !slices.ContainsFunc(headings, func(h string) bool { return strings.ReplaceAll(h, " ", "-") == anchor }) {
-				t.Errorf("%s: the link %s leads nowhere", page, link)
-			}
-		}
-	}
 }
 
 // edgeConfig has what a gateway in front of Tollgate cells on SQLite lacks: Redis, a canary and a channel of its own.

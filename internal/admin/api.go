@@ -95,7 +95,7 @@ func (s *Server) addAPI(mux *http.ServeMux) {
 		mux.Handle(call.Method+" "+Prefix+call.Path, s.guard(call.Role, handler))
 	}
 	mux.Handle(Prefix+"/", s.guard(RoleViewer, func(http.ResponseWriter, *http.Request, Operator) error {
-		return problem.NotFound.New("there is no such call; docs/operations.md lists them")
+		return problem.NotFound.New("there is no such call; docs/command-line.md lists them")
 	}))
 }
 

@@ -11,7 +11,7 @@ import (
 type Config struct {
 	Listen    string       `yaml:"listen" conf:"restart"` // The gateway's admin listener. Health and metrics need no token, so keep it private.
 	TLS       conf.KeyPair `yaml:"tls" conf:"restart"`    // For every admin listener.
-	Operators []Operator   `yaml:"operators"`             // Who may use the admin API. See docs/operations.md#operators.
+	Operators []Operator   `yaml:"operators"`             // Who may use the admin API. See docs/command-line.md#the-operator-api.
 }
 
 // An Operator is a person or a script that may use the admin API.

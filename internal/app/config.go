@@ -31,7 +31,7 @@ import (
 type Config struct {
 	Shadow    bool           `yaml:"shadow" conf:"restart"` // The whole file is a shadow deployment. See docs/load-testing.md#shadow-traffic.
 	Gateway   gateway.Config `yaml:"gateway"`               // The edge. See docs/gateway.md. Required.
-	Admin     admin.Config   `yaml:"admin"`                 // Health, metrics and the operators' API.
+	Admin     admin.Config   `yaml:"admin"`                 // The console, the operators' API, health and metrics.
 	Tokens    token.Config   `yaml:"tokens"`                // How users' JWTs are verified.
 	Merchants []Merchant     `yaml:"merchants"`             // Who may call, and where their events go.
 	Link      link.Config    `yaml:"link"`                  // How gateways and Tollgate cells know each other.
@@ -39,14 +39,14 @@ type Config struct {
 	Cells     []Cell         `yaml:"cells"`                 // What serves the users: Tollgate cells, or your own HTTP services. See docs/cells.md.
 	// Each has exactly one of the sections `stripe`, `alipay`, `wechat`, `generic` and `http`. Amounts are minor units. See docs/channels.md.
 	Channels   []Channel        `yaml:"channels"`
-	Routing    channels.Routing `yaml:"routing"`                  // How a payment's channel is chosen. See docs/routing.md.
+	Routing    channels.Routing `yaml:"routing"`                  // How a payment's channel is chosen. See docs/channels.md#how-one-is-chosen.
 	Payments   payments.Config  `yaml:"payments"`                 // The payment core. See docs/payments.md.
 	Risk       risk.Config      `yaml:"risk"`                     // Checks before money moves. See docs/risk.md.
 	Audit      audit.Config     `yaml:"audit"`                    // Signed checkpoints of the journal. See docs/security.md#the-audit-trail.
 	Encryption vault.Config     `yaml:"encryption"`               // Of personal data. See docs/security.md.
 	Simulator  *sim.Config      `yaml:"simulator" conf:"restart"` // Channels on loopback, for trying Tollgate. See docs/simulator.md.
 	Log        Log              `yaml:"log"`                      // Logs go to standard error.
-	Drain      Drain            `yaml:"drain"`                    // How a process stops on SIGTERM. See docs/operations.md#stopping.
+	Drain      Drain            `yaml:"drain"`                    // How a process stops on SIGTERM. See docs/deploying.md#stopping.
 
 	source *conf.Source
 }

@@ -66,7 +66,7 @@ func (summaries Summaries) Trouble() (lines []string) {
 	if missing := router.Home + 1 - len(owned); len(owned) == 0 && lines == nil {
 		lines = append(lines, "No cell owns a partition yet; run: tollgate cells init")
 	} else if missing > 0 {
-		lines = append(lines, fmt.Sprintf("%d partitions are in no cell that has answered, so their users get 503; see docs/cells.md#books-in-doubt", missing))
+		lines = append(lines, fmt.Sprintf("%d partitions are in no cell that has answered, so their users get 503; see docs/databases.md#backing-up-and-restoring", missing))
 	}
 	return lines
 }
