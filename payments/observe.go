@@ -56,11 +56,7 @@ type hearing struct {
 	known *lifecycle.Payment // What is known of the payment saves a round of reading.
 }
 
-func hearingOf(caller *Caller, p *lifecycle.Payment, words ...lifecycle.Word) hearing {
-	return hearing{p.ID, len(p.Attempts), words, *caller, p}
-}
-
-// heard is the payment or the refund as a hearing has left it.
+// heard is the payment or the refund as a hearing has left it, if there is one.
 type heard struct {
 	Payment *lifecycle.Payment
 	Refund  *lifecycle.Refund
@@ -76,6 +72,23 @@ func (c *Core) hear(h hearing) (heard, error) {
 		c.log.Error("a channel's word could not be saved, so the channel will be asked again", "id", h.ID, "error", err)
 	}
 	return result, err
+}
+
+// hearOfPayment applies words about a payment's latest attempt, and returns the payment as it then stands.
+// If they cannot be saved, it stays as it was, and a poll will settle it. If a failover has lost it, they become a case.
+func (c *Core) hearOfPayment(caller *Caller, p *lifecycle.Payment, words ...lifecycle.Word) *lifecycle.Payment {
+	if after, err := c.hear(hearing{p.ID, len(p.Attempts), words, *caller, p}); err == nil && after.Payment != nil {
+		return after.Payment
+	}
+	return p
+}
+
+// hearOfRefund is hearOfPayment for a refund.
+func (c *Core) hearOfRefund(caller *Caller, r *lifecycle.Refund, words ...lifecycle.Word) *lifecycle.Refund {
+	if after, err := c.hear(hearing{ID: r.ID, Words: words, Caller: *caller}); err == nil && after.Refund != nil {
+		return after.Refund
+	}
+	return r
 }
 
 func (c *Core) hearHere(h hearing) (result heard, err error) {

@@ -120,15 +120,9 @@ func (w *work) createPayment(draft lifecycle.Payment, expiresIn *int64) error {
 }
 
 // charge makes the first send of each attempt, until one may have been charged.
-// If a result cannot be saved, the payment stays as it was committed, and a poll will settle it.
 func (c *Core) charge(caller *Caller, p *lifecycle.Payment) *lifecycle.Payment {
-	for sent := 0; p.Status == lifecycle.Processing && sent < len(p.Attempts); {
-		sent++
-		after, err := c.hear(hearingOf(caller, p, c.askOfPayment(caller, p, lifecycle.FromSend)))
-		if err != nil {
-			break
-		}
-		p = after.Payment
+	for sent := 0; p.Status == lifecycle.Processing && sent < len(p.Attempts); sent++ {
+		p = c.hearOfPayment(caller, p, c.askOfPayment(caller, p, lifecycle.FromSend))
 	}
 	return p
 }

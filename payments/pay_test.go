@@ -109,6 +109,27 @@ func TestAnswerThatIsNeverSavedIsAskedForAgain(t *testing.T) {
 	}
 }
 
+// An error would have the caller resend, and the key that would stop a second charge is lost with the row.
+func TestWhatAFailoverForgetsDuringItsCallIsAnsweredAndBecomesACase(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		c.damaged = true
+		db, paid := c.sql(), c.pay("ann", 100)
+		forget := func(table string) {
+			c.bank.during = func() {
+				_, err := db.Exec("DELETE FROM " + table + " WHERE status = 'processing'")
+				c.ok(err)
+			}
+		}
+		forget("payments")
+		equal(t, "the payment's status", c.pay("ann", 50).Status, lifecycle.Processing)
+		forget("refunds")
+		r, _, err := c.Refund(as("ann"), paid.ID, payments.RefundRequest{Amount: 30})
+		c.ok(err)
+		equal(t, "the refund's status", r.Status, lifecycle.Processing)
+		equal(t, "cases", c.count(db, "cases"), 2)
+	})
+}
+
 func TestPaidAfterItsCloseWithNoCallback(t *testing.T) {
 	for name, closing := range map[string]func(*cell, *lifecycle.Payment, func()){
 		"nothing else happens": func(_ *cell, _ *lifecycle.Payment, closeIt func()) { closeIt() },

@@ -38,9 +38,7 @@ func (c *Core) Refund(caller *Caller, paymentID string, request RefundRequest) (
 	if !call.replayed && r.Status == lifecycle.Succeeded { // It went to a wallet.
 		countRefundOutcome(r, "")
 	} else if !call.replayed {
-		if after, err := c.hear(hearing{ID: r.ID, Words: []lifecycle.Word{c.askOfRefund(caller, p, r, lifecycle.FromSend)}, Caller: *caller}); err == nil {
-			r = after.Refund
-		}
+		r = c.hearOfRefund(caller, r, c.askOfRefund(caller, p, r, lifecycle.FromSend))
 	}
 	return r, call.replayed, nil
 }

@@ -205,10 +205,7 @@ func (c *Core) pollPayment(caller *Caller, p *lifecycle.Payment) *lifecycle.Paym
 	if words[0].Outcome == channels.NotFound && p.Status == lifecycle.Processing && !p.WantsClose(c.now()) {
 		words = append(words, c.askOfPayment(caller, p, lifecycle.FromSend))
 	}
-	if after, err := c.hear(hearingOf(caller, p, words...)); err == nil {
-		return after.Payment
-	}
-	return p
+	return c.hearOfPayment(caller, p, words...)
 }
 
 func (c *Core) pollRefund(caller *Caller, p *lifecycle.Payment, r *lifecycle.Refund) {
@@ -216,7 +213,7 @@ func (c *Core) pollRefund(caller *Caller, p *lifecycle.Payment, r *lifecycle.Ref
 	if words[0].Outcome == channels.NotFound {
 		words = append(words, c.askOfRefund(caller, p, r, lifecycle.FromSend))
 	}
-	_, _ = c.hear(hearing{ID: r.ID, Words: words, Caller: *caller}) // It logs a failure, and the refund falls due again.
+	c.hearOfRefund(caller, r, words...)
 }
 
 // Prune deletes some working records that are past their retention, and reports whether there may be more.
