@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -64,10 +65,14 @@ func (a ActionView) Gist() (lines []string) {
 func fieldsOf(object jsontext.Value) (lines []string) {
 	var fields map[string]jsontext.Value
 	_ = json.Unmarshal(object, &fields) // What is no object has none.
+	currency, _ := jsontext.AppendUnquote(nil, fields["currency"])
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		value, err := jsontext.AppendUnquote(nil, fields[name])
 		if err != nil {
 			value = fields[name]
+		}
+		if minor, err := strconv.ParseInt(string(value), 10, 64); err == nil && len(currency) > 0 && (name == "amount" || name == "fee") {
+			value = []byte(money.Text(minor, strings.ToUpper(string(currency))))
 		}
 		lines = append(lines, fmt.Sprintf("%s: %.300s", words(name), value))
 	}

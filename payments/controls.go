@@ -3,7 +3,6 @@ package payments
 import (
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"tollgate/internal/clock"
@@ -20,38 +19,20 @@ const (
 	copyNote     = "controls-copy"
 )
 
-func readControls(note *store.Note) (document controls.Document, err error) {
-	if note != nil {
-		err = json.Unmarshal([]byte(note.Body), &document)
-	}
-	return document, err
-}
-
-func (w *work) saveControls(name string, partition int, document controls.Document) error {
-	text, err := json.Marshal(document, json.Deterministic(true))
-	w.Notes.Get(name)
-	w.Notes.Put(&store.Note{Name: name, Partition: partition, Body: string(text)})
-	return err
-}
-
 // homeControls is the controls' original.
 func (c *Core) homeControls(change *controls.Change) (document controls.Document, err error) {
 	if change == nil {
-		note, err := store.Read(c.store, router.Home, func() (*store.Note, error) { return c.store.Note(controlsNote) })
-		if err != nil {
-			return nil, err
-		}
-		return readControls(note)
+		return readNote[controls.Document](c, controlsNote)
 	}
 	caller := &Caller{Operator: change.Operator}
 	caller.RequestID, caller.IP = change.RequestID, change.IP
 	err = c.do(caller, nil, func(w *work) error {
-		before, err := readControls(w.Notes.Get(controlsNote))
+		before, err := store.Decode[controls.Document](w.Notes.Get(controlsNote))
 		if err == nil {
 			document, err = before.With(*change)
 		}
 		if err == nil {
-			err = w.saveControls(controlsNote, router.Home, document)
+			err = w.PutNote(controlsNote, router.Home, document)
 		}
 		if err != nil {
 			return err
@@ -70,12 +51,12 @@ func (c *Core) SavedControls() (controls.Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readControls(note)
+	return store.Decode[controls.Document](note)
 }
 
 // SaveControls keeps a copy, for a start at which home cannot be reached.
 func (c *Core) SaveControls(document controls.Document) error {
-	return c.do(new(Caller), nil, func(w *work) error { return w.saveControls(copyNote, store.Local, document) }, store.Local)
+	return c.do(new(Caller), nil, func(w *work) error { return w.PutNote(copyNote, store.Local, document) }, store.Local)
 }
 
 // A ConfigVersion is a config that a process has put in force.

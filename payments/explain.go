@@ -17,11 +17,7 @@ func (c *Core) Explain(q channels.Question) (channels.Outlook, error) {
 	}
 	return store.Read(c.store, ownerOf(q.Merchant, q.User).partition, func() (channels.Outlook, error) {
 		var failure error
-		outlook := c.settings.Load().Channels.Explain(q.Need(func(channel *channels.Channel) (left, whole int64) {
-			used, err := c.store.Usage(channel.Name, q.Currency, channel.Zone.Day(c.now()))
-			whole, failure = capShare(channel, q.Currency, c.store.PartitionsOwned()), cmp.Or(failure, err)
-			return whole - used, whole
-		}))
+		outlook := c.settings.Load().Channels.Explain(c.needOfQuestion(q, &failure))
 		return outlook, failure
 	})
 }
@@ -35,4 +31,29 @@ func (c *Core) explainBalance(q channels.Question) (channels.Outlook, error) {
 		return channels.Outlook{Why: refusal.Error()}, nil
 	}
 	return channels.Outlook{Chosen: channels.MethodBalance, Why: "the user's wallet has enough, and needs no channel"}, nil
+}
+
+// Methods returns the ways that the caller could pay an amount now.
+func (c *Core) Methods(caller *Caller, amount int64, currency string) (methods []string, err error) {
+	if err := CheckMoney(amount, currency); err != nil {
+		return nil, err
+	}
+	need := c.needOfQuestion(channels.Question{Merchant: caller.Merchant, User: caller.User, Amount: amount, Currency: currency}, &err)
+	if methods = c.settings.Load().Channels.Methods(*need); caller.User == "" || err != nil {
+		return methods, err
+	}
+	wallet, err := c.Wallet(caller.Merchant, caller.User)
+	if err == nil && wallet.CanSpend(amount, currency) == nil {
+		methods = append(methods, channels.MethodBalance)
+	}
+	return methods, err
+}
+
+// needOfQuestion reads the use of caps outside the committer. The first failure to read is left in failure.
+func (c *Core) needOfQuestion(q channels.Question, failure *error) *channels.Need {
+	return q.Need(func(channel *channels.Channel) (left, whole int64) {
+		used, err := c.store.Usage(channel.Name, q.Currency, channel.Zone.Day(c.now()))
+		whole, *failure = capShare(channel, q.Currency, c.store.PartitionsOwned()), cmp.Or(*failure, err)
+		return whole - used, whole
+	})
 }

@@ -47,9 +47,6 @@ func digest(text []byte) string {
 // screenCreation readies a creation to be judged, if its key turns out to be new.
 func (c *Core) screenCreation(caller *Caller, call *creation, m risk.Movement) (err error) {
 	call.screening, err = c.screen(caller, m, func() (bool, error) { return c.store.KeyIsUsed(call.Digest) })
-	if err == nil { // A key is often the order's number, so a plain hash would confirm a guess at the payer's details.
-		call.Fingerprint = call.screening.key.Digest(call.Fingerprint)
-	}
 	return err
 }
 

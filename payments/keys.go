@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-
 	"tollgate/payments/store"
 	"tollgate/payments/vault"
 )
@@ -59,20 +57,16 @@ func (c *Core) open(partition int, purpose vault.Purpose, sealed string) (string
 }
 
 func (w *work) changeKey(partition int, change func(*vault.Wrapped) error) error {
-	var wrapped vault.Wrapped
 	name := fmt.Sprintf("%s%03d", keyNotes, partition)
-	if note := w.Notes.Get(name); note != nil {
-		if err := json.Unmarshal([]byte(note.Body), &wrapped); err != nil {
-			return err
-		}
+	wrapped, err := store.Decode[vault.Wrapped](w.Notes.Get(name))
+	if err != nil {
+		return err
 	}
 	before := wrapped.Master
 	if err := change(&wrapped); err != nil || wrapped.Master == before {
 		return err
 	}
-	text, err := json.Marshal(wrapped)
-	w.Notes.Put(&store.Note{Name: name, Partition: partition, Body: string(text)})
-	return err
+	return w.PutNote(name, partition, wrapped)
 }
 
 // masters returns the id of the master key that each partition's data key is under.
@@ -80,9 +74,8 @@ func (c *Core) masters() (map[int]string, error) {
 	notes, err := c.store.Notes(keyNotes)
 	masters := map[int]string{}
 	for _, note := range notes {
-		var wrapped vault.Wrapped
-		err = errors.Join(err, json.Unmarshal([]byte(note.Body), &wrapped))
-		masters[note.Partition] = wrapped.Master
+		wrapped, badNote := store.Decode[vault.Wrapped](note)
+		masters[note.Partition], err = wrapped.Master, errors.Join(err, badNote)
 	}
 	return masters, err
 }

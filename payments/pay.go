@@ -47,6 +47,8 @@ func (c *Core) Pay(caller *Caller, purpose lifecycle.Purpose, r PayRequest) (p *
 	if err != nil {
 		return nil, false, err
 	}
+	// An idempotency key is often the order's number, so a plain hash would confirm a guess at the payer's details.
+	call.Fingerprint = call.screening.key.Digest(call.Fingerprint)
 
 	err = c.do(caller, func(tx *store.Tx) {
 		wantMade(call, tx, &tx.Payments)

@@ -8,6 +8,7 @@ import (
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 // These read one partition. They never say "none" for one that is another cell's.
@@ -29,7 +30,10 @@ func (c *Core) FindTransfer(caller *Caller, transferID string) (*ledger.Transfer
 	})
 }
 
-var errNoObject = problem.NotFound.New("there is nothing with this id")
+var (
+	errNoObject = problem.NotFound.New("there is nothing with this id")
+	errNoHold   = problem.NotFound.New("there is no such hold")
+)
 
 func find[T any](c *Core, kind id.Kind, objectID string, read func(string) (*T, error), visible func(*T) bool) (*T, error) {
 	partition, isID := kind.Partition(objectID)
@@ -48,11 +52,7 @@ func (c *Core) FindHold(caller *Caller, name string) (*ledger.Hold, error) {
 	if err := CheckLabel("the hold's name", name); err != nil {
 		return nil, err
 	}
-	h, err := store.Read(c.store, caller.Partition(), func() (*ledger.Hold, error) { return c.store.Hold(caller.Merchant, caller.User, name) })
-	if h == nil {
-		return nil, cmp.Or(err, error(problem.NotFound.New("there is no such hold")))
-	}
-	return h, nil
+	return readExisting(c, caller.Partition(), errNoHold, func() (*ledger.Hold, error) { return c.store.Hold(caller.Merchant, caller.User, name) })
 }
 
 // Wallet returns a user's wallet, which is empty if it has never been used.
@@ -66,4 +66,20 @@ func (c *Core) Wallet(merchant, user string) (*ledger.Wallet, error) {
 		return nil, err
 	}
 	return cmp.Or(wallet, newWallet(o)), nil
+}
+
+// readExisting reads one row of a partition, and fails with ifNone if there is none.
+func readExisting[T any](c *Core, partition int, ifNone error, read func() (*T, error)) (*T, error) {
+	row, err := store.Read(c.store, partition, read)
+	if row == nil {
+		return nil, cmp.Or(err, ifNone)
+	}
+	return row, nil
+}
+
+// readNote reads one of home's notes. None reads as the zero T.
+func readNote[T any](c *Core, name string) (T, error) {
+	note, err := store.Read(c.store, router.Home, func() (*store.Note, error) { return c.store.Note(name) })
+	body, badNote := store.Decode[T](note)
+	return body, cmp.Or(err, badNote)
 }

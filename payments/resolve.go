@@ -31,7 +31,7 @@ func (c *Core) Cases(filter store.CaseFilter, page store.Page) ([]*cases.Case, e
 	filter.State, filter.Priority = cmp.Or(filter.State, cases.Open), strings.ToUpper(filter.Priority)
 	if err := cmp.Or(
 		require(filter.State == store.Proposed || slices.Contains(cases.States, filter.State), "state must be proposed, or one of %v", cases.States),
-		require(slices.Contains([]string{"", "P0", "P1", "P2", "P3"}, filter.Priority), "priority must be P0 to P3"),
+		require(filter.Priority == "" || slices.Contains(cases.Priorities, filter.Priority), "priority must be P0 to P3"),
 		CheckLabel("channel", cmp.Or(filter.Channel, "any")), CheckDay(cmp.Or(filter.Day, "2000-01-01")),
 	); err != nil {
 		return nil, err
@@ -45,11 +45,7 @@ func (c *Core) Case(caseID string) (*cases.Case, error) {
 	if err != nil {
 		return nil, err
 	}
-	k, err := store.Read(c.store, partition, func() (*cases.Case, error) { return c.store.Case(caseID) })
-	if k == nil {
-		return nil, cmp.Or(err, error(errNoCase))
-	}
-	return k, nil
+	return readExisting(c, partition, errNoCase, func() (*cases.Case, error) { return c.store.Case(caseID) })
 }
 
 // changeCase runs an operator's command on a case, saves it, and journals the request.

@@ -83,11 +83,7 @@ func (c *Core) findSealed(objectID string) (*sealedFields, error) {
 	if len(at) == 0 {
 		return nil, cmp.Or(err, error(errNoObject))
 	}
-	sealed, err := store.Read(c.store, at[0], func() (*sealedFields, error) { return readSealed(c.store.Reader, objectID) })
-	if sealed == nil {
-		return nil, cmp.Or(err, error(errNoObject))
-	}
-	return sealed, nil
+	return readExisting(c, at[0], errNoObject, func() (*sealedFields, error) { return readSealed(c.store.Reader, objectID) })
 }
 
 var whereSurvey = Survey[string, []int]{"where", func(books *store.Reader, _ []*store.Partition, objectID string) ([]int, error) {

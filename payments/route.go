@@ -1,7 +1,6 @@
 package payments
 
 import (
-	"cmp"
 	"slices"
 
 	"tollgate/channels"
@@ -73,27 +72,4 @@ func (w *work) observe(p *lifecycle.Payment, n int, word lifecycle.Word) lifecyc
 		w.countUsage(p, n, -1)
 	}
 	return change
-}
-
-// Methods returns the ways that the caller could pay an amount now.
-func (c *Core) Methods(caller *Caller, amount int64, currency string) (methods []string, err error) {
-	if err := CheckMoney(amount, currency); err != nil {
-		return nil, err
-	}
-	methods = c.settings.Load().Channels.Methods(channels.Need{
-		Merchant: caller.Merchant, User: caller.User, Amount: amount, Currency: currency,
-		CapLeft: func(channel *channels.Channel) (left, whole int64) {
-			used, failure := c.store.Usage(channel.Name, currency, channel.Zone.Day(c.now()))
-			whole, err = capShare(channel, currency, c.store.PartitionsOwned()), cmp.Or(err, failure)
-			return whole - used, whole
-		},
-	})
-	if caller.User == "" || err != nil {
-		return methods, err
-	}
-	wallet, err := c.Wallet(caller.Merchant, caller.User)
-	if err == nil && wallet.CanSpend(amount, currency) == nil {
-		methods = append(methods, channels.MethodBalance)
-	}
-	return methods, err
 }

@@ -91,9 +91,8 @@ func (c *Core) tally(ctx context.Context, from, to clock.Time, pause func()) (su
 // Reckon adds up the next hour, if it is over, and settles the day if that ends it. It returns how far the books
 // have been added up, and whether they were taken any further. Only the owner of home can.
 func (c *Core) Reckon(ctx context.Context) (until clock.Time, more bool, err error) {
-	note, err := store.Read(c.store, router.Home, func() (*store.Note, error) { return c.store.Note(reckoningNote) })
-	r, badNote := store.Decode[reckoning](note)
-	if err = cmp.Or(err, badNote); err != nil {
+	r, err := readNote[reckoning](c, reckoningNote)
+	if err != nil {
 		return 0, false, err
 	}
 	zone, from, ripe := c.settings.Load().Settlement.Zone, r.Until, c.now().Add(-reckonAfter)

@@ -74,12 +74,11 @@ func readTimeline(books *store.Reader, p *lifecycle.Payment) (*Timeline, error) 
 		return nil, err
 	}
 	slices.Reverse(exchanges)
-	t := &Timeline{Payment: ViewPayment(p), Merchant: p.Merchant, Truncated: max(len(refunds), len(exchanges)) == timelinePage.Limit}
+	t := &Timeline{Payment: ViewPaymentWithRisk(p), Merchant: p.Merchant, Truncated: max(len(refunds), len(exchanges)) == timelinePage.Limit}
 	if p.Status == lifecycle.Succeeded {
 		t.Refundable = p.Amount - p.Refunded - p.Refunding
 	}
 	t.OwesSurplus = slices.ContainsFunc(p.Attempts, func(a lifecycle.Attempt) bool { return a.Surplus && !a.Returned })
-	t.Payment.Risk = cmp.Or(p.Risk, &risk.Decision{Outcome: risk.Passed})
 	t.Steps = []Step{
 		{At: p.CreatedAt, Kind: "created", Title: fmt.Sprintf("Payment of %s by %s", money.Text(p.Amount, p.Currency), p.Method)},
 		riskStep(p.CreatedAt, t.Payment.Risk),

@@ -29,11 +29,9 @@ func (c *Core) Transfer(caller *Caller, r TransferRequest) (t *ledger.Transfer, 
 	if err = cmp.Or(err, r.check(from.user)); err != nil {
 		return nil, false, err
 	}
-	fingerprint := call.Fingerprint
 	if err := c.screenCreation(caller, call, risk.Movement{Kind: "transfer", Amount: r.Amount, Currency: r.Currency, Method: channels.MethodBalance, ToUser: to.user}); err != nil {
 		return nil, false, err
 	}
-	call.Fingerprint = fingerprint // It has no payer's details to hide, and must outlast a restore that loses the data key.
 	err = c.doBeside(caller, func(tx *store.Tx) {
 		wantMade(call, tx, &tx.Transfers)
 		wantAccounts(tx, from, r.Currency, ledger.Available, ledger.Transit)
@@ -56,7 +54,7 @@ func (w *work) createTransfer(call *creation, from, to owner, r *TransferRequest
 	t := &ledger.Transfer{
 		ID: id.Transfer.New(from.partition, w.now), Partition: from.partition, Merchant: from.merchant,
 		User: from.user, ToUser: to.user, Amount: r.Amount, Currency: r.Currency, CreatedAt: w.now, Status: ledger.Delivered, Version: 1,
-		KeyDigest: call.Digest, Fingerprint: call.Fingerprint,
+		KeyDigest: call.Digest, Fingerprint: call.Fingerprint, // A plain hash, so that it outlasts a restore that loses the data key.
 	}
 	var err error
 	if w.Serves(to.partition) {

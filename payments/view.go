@@ -1,12 +1,16 @@
 package payments
 
 import (
+	"cmp"
+
 	"tollgate/channels"
 	"tollgate/internal/clock"
 	"tollgate/internal/id"
 	"tollgate/payments/ledger"
 	"tollgate/payments/lifecycle"
 	"tollgate/payments/risk"
+	"tollgate/payments/store"
+	"tollgate/payments/vault"
 )
 
 // Views are objects as the API and events show them. docs/openapi.yaml describes each field.
@@ -58,6 +62,13 @@ func ViewPayment(p *lifecycle.Payment) *PaymentView {
 	for i, a := range p.Attempts {
 		view.Attempts = append(view.Attempts, AttemptView{a.Channel, a.Chosen, id.Reference(p.ID, i+1), a.Outcome, a.ChannelID, a.Reason, a.Surplus})
 	}
+	return view
+}
+
+// ViewPaymentWithRisk shows a payment to an operator.
+func ViewPaymentWithRisk(p *lifecycle.Payment) *PaymentView {
+	view := ViewPayment(p)
+	view.Risk = cmp.Or(p.Risk, &risk.Decision{Outcome: risk.Passed})
 	return view
 }
 
@@ -117,4 +128,36 @@ type TransferView struct {
 // ViewTransfer shows a transfer.
 func ViewTransfer(t *ledger.Transfer) *TransferView {
 	return &TransferView{t.ID, t.Status, t.Reason, t.User, t.ToUser, t.Amount, t.Currency, t.Version, t.CreatedAt}
+}
+
+// A WalletView shows a wallet to an operator.
+type WalletView struct {
+	Merchant string             `json:"merchant"`
+	User     string             `json:"user"`
+	State    ledger.WalletState `json:"state"`
+	Balances []ledger.Balance   `json:"balances"`
+}
+
+// ViewWallet shows a wallet.
+func ViewWallet(w *ledger.Wallet) WalletView {
+	return WalletView{w.Merchant, w.User, w.State, w.Balances}
+}
+
+// An ExchangeView shows a message with a channel.
+type ExchangeView struct {
+	ID        string     `json:"id"`
+	At        clock.Time `json:"at"`
+	PaymentID string     `json:"payment_id"`
+	Channel   string     `json:"channel"`
+	Reference string     `json:"reference"`
+	Source    string     `json:"source"`
+	Outcome   string     `json:"outcome"`
+	Mismatch  string     `json:"mismatch"`
+	Sent      int        `json:"sent_bytes"` // The messages themselves must be revealed.
+	Received  int        `json:"received_bytes"`
+}
+
+// ViewExchange shows a message.
+func ViewExchange(e *store.Exchange) ExchangeView {
+	return ExchangeView{e.ID, e.At, e.PaymentID, e.Channel, e.Reference, e.Source, e.Outcome, e.Mismatch, vault.PlainSize(e.Sent), vault.PlainSize(e.Received)}
 }

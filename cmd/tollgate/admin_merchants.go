@@ -48,12 +48,7 @@ func (a walletArgs) path(rest string) string {
 	return a.merchantArg.path(pathOf("wallets", a.User) + rest)
 }
 
-type walletView struct {
-	State    string           `json:"state"`
-	Balances []ledger.Balance `json:"balances"`
-}
-
-func (a walletArgs) draw(s *screen, w *walletView) {
+func (a walletArgs) draw(s *screen, w *payments.WalletView) {
 	s.card(row{{"merchant", a.Merchant}, {"user", a.User}, {"state", w.State}})
 	table(s, w.Balances, balanceRow, "The wallet has had no money yet.")
 }

@@ -12,7 +12,6 @@ import (
 
 	"tollgate/client"
 	"tollgate/internal/admin"
-	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 	"tollgate/payments"
 	"tollgate/payments/lifecycle"
@@ -226,18 +225,7 @@ func (c *returnSurplusCommand) Run(ctx context.Context, a *adminCommand) error {
 	return ask(ctx, &a.operating, posting(c.path("/return-surplus"), nil), drawRefund)
 }
 
-// An exchange is a message with a channel.
-type exchange struct {
-	ID        string     `json:"id"`
-	At        clock.Time `json:"at"`
-	Channel   string     `json:"channel"`
-	Reference string     `json:"reference"`
-	Source    string     `json:"source"`
-	Outcome   string     `json:"outcome"`
-	Mismatch  string     `json:"mismatch"`
-}
-
-func exchangeRow(e *exchange) row {
+func exchangeRow(e *payments.ExchangeView) row {
 	return row{{"when", e.At}, {"id", e.ID}, {"channel", e.Channel}, {"source", e.Source}, {"outcome", e.Outcome}, {"reference", e.Reference}, {"mismatch", e.Mismatch}}
 }
 

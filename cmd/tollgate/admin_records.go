@@ -4,13 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"tollgate/internal/clock"
 	"tollgate/payments"
@@ -21,7 +16,8 @@ type actionsCommand struct{ paging }
 
 func (c *actionsCommand) Run(ctx context.Context, a *adminCommand) error {
 	return ask(ctx, &a.operating, c.reading("/actions"), paged(func(o *payments.ActionView) row {
-		return row{{"when", o.At}, {"operator", o.Operator}, {"action", o.Action}, {"on", clipped(cmp.Or(o.ObjectID, o.User), 32)}, {"detail", gist(o.Detail)}}
+		detail := clipped(strings.Join(o.Gist(), "; "), 200)
+		return row{{"when", o.At}, {"operator", o.Operator}, {"action", o.Action}, {"on", clipped(cmp.Or(o.ObjectID, o.User), 32)}, {"detail", detail}}
 	}, "No operator has done anything yet."))
 }
 
@@ -86,44 +82,4 @@ func clipped(text string, most int) string {
 		return string(runes[:most-1]) + "…"
 	}
 	return text
-}
-
-// gist puts an action's detail on one line, as names and values. JSON has the whole.
-func gist(detail jsontext.Value) string {
-	var value any
-	_ = json.Unmarshal(detail, &value) // What is not JSON has no gist.
-	return clipped(strings.Join(flatten("", value), ", "), 200)
-}
-
-// inOtherColumns are the names in a detail that would only say again when it was, and to what.
-var inOtherColumns = []string{"at", "created_at", "updated_at", "version", "digest", "payment_id"}
-
-func flatten(name string, value any) (pairs []string) {
-	switch v := value.(type) {
-	case nil:
-		return nil
-	case []any:
-		for _, item := range v {
-			pairs = append(pairs, flatten(name, item)...)
-		}
-		return pairs
-	case map[string]any:
-		if code, isMoney := v["currency"].(string); isMoney {
-			for _, key := range []string{"amount", "fee"} {
-				if minor, has := v[key].(float64); has { // Exact, since no amount is over 10^15.
-					v[key], v["currency"] = amount{int64(minor), code}, nil
-				}
-			}
-		}
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			if !slices.Contains(inOtherColumns, key) {
-				pairs = append(pairs, flatten(strings.TrimPrefix(name+"."+key, "."), v[key])...)
-			}
-		}
-		return pairs
-	case float64:
-		return []string{name + "=" + strconv.FormatFloat(v, 'f', -1, 64)}
-	default:
-		return []string{fmt.Sprintf("%s=%v", name, v)}
-	}
 }

@@ -126,9 +126,9 @@ func TestAdminCommands(t *testing.T) {
 	expect(t, "409 invalid_state", alice, "POST /v1/payments", "frozen", asJSON(order("balance", "")))
 	run(0, "wallet WALLET", "50.00 USD")
 	newest := s.run(0, "admin", "actions", "--limit", "1")
-	contains(t, newest, "ada", "reason=fraud")
+	contains(t, newest, "ada", "reason: fraud")
 	_, cursor, _ := strings.Cut(newest, "repeat the command with:")
-	run(0, "actions "+cursor, "reason=back", "amount=1.00 USD")
+	run(0, "actions "+cursor, "reason: back", "1.00 USD, as ")
 	contains(t, s.run(0, "verify"), "The books are sound")
 }
 

@@ -113,6 +113,7 @@ func TestAnOperatorsDayWithCases(t *testing.T) {
 	run(0, "settlements shop --csv", "day,merchant,currency,gross")
 	expect(t, "200", s.as(""), "GET /v1/settlements", "", "")
 	expect(t, "403 forbidden", alice, "GET /v1/settlements", "", "")
+	contains(t, s.run(0, "admin", "actions"), "amount: 5.00 USD")
 	contains(t, s.run(0, "admin", "actions", "--json"), "approve_case", `"by": "fiona"`, `"reconcile"`)
 	testkit.Eventually(t, "the gauge shows the case", func() bool {
 		return strings.Contains(get(s.at.Load().Admin, "/metrics"), `tollgate_open_cases{cell="cell-0",priority="P0"} 1`)

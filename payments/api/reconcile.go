@@ -16,11 +16,13 @@ import (
 var reconcileRoutes = []route{
 	{method: get, path: "/cases", parameters: "state channel priority day " + paging, serve: (*call).listCases},
 	{method: get, path: "/cases/{id}", serve: func(c *call) (any, error) { return c.Core.Case(c.segments[0]) }},
-	{method: post, path: "/cases/{id}/notes", serve: onCase((*payments.Core).NoteCase)},
-	{method: post, path: "/cases/{id}/resolve", serve: onCase((*payments.Core).Resolve)},
-	{method: post, path: "/cases/{id}/approve", serve: onCase((*payments.Core).Approve)},
-	{method: post, path: "/cases/{id}/reject", serve: onCase((*payments.Core).Reject)},
-	{method: get, path: "/merchants/{merchant}/settlements", parameters: paging, serve: (*call).listMerchantSettlements},
+	{method: post, path: "/cases/{id}/notes", serve: withBody((*payments.Core).NoteCase)},
+	{method: post, path: "/cases/{id}/resolve", serve: withBody((*payments.Core).Resolve)},
+	{method: post, path: "/cases/{id}/approve", serve: withBody((*payments.Core).Approve)},
+	{method: post, path: "/cases/{id}/reject", serve: withBody((*payments.Core).Reject)},
+	{method: get, path: "/merchants/{merchant}/settlements", parameters: paging, serve: ofMerchant(func(c *call) (any, error) {
+		return c.settlementsOf(c.segments[0])
+	})},
 	{method: get, path: "/books/trial-balance", parameters: "at", serve: (*call).trialBalance},
 	{method: get, path: "/books/statements", parameters: "channel until", serve: (*call).listRuns},
 	{method: get, path: "/books/statements/{channel}/{day}", serve: func(c *call) (any, error) { return c.Reconciler.Find(c.segments[0], c.segments[1]) }},
@@ -35,16 +37,6 @@ var reconcileRoutes = []route{
 	{method: put, path: "/books/statements/{channel}/{day}", parameters: "upload", serve: func(c *call) (any, error) {
 		return c.Reconciler.Import(&c.Caller, c.segments[0], c.segments[1], c.query.Get("upload"))
 	}},
-}
-
-func onCase[Request any](act func(*payments.Core, *payments.Caller, string, Request) (*cases.Case, error)) func(*call) (any, error) {
-	return func(c *call) (any, error) {
-		request, err := decode[Request](c)
-		if err != nil {
-			return nil, err
-		}
-		return act(c.Core, &c.Caller, c.segments[0], request)
-	}
 }
 
 func (c *call) listCases() (any, error) {
@@ -66,13 +58,6 @@ func (c *call) trialBalance() (any, error) {
 		}
 	}
 	return c.Core.TrialBalance(at)
-}
-
-func (c *call) listMerchantSettlements() (any, error) {
-	if err := c.Core.CheckMerchant(c.segments[0]); err != nil {
-		return nil, err
-	}
-	return c.settlementsOf(c.segments[0])
 }
 
 func (c *call) listSettlements() (any, error) {

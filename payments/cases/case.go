@@ -30,6 +30,9 @@ const (
 // States lists them.
 var States = []State{Open, Resolved, Closed, Listed, Carried, Agreed}
 
+// Priorities lists those of an open case, the gravest first.
+var Priorities = []string{"P0", "P1", "P2", "P3"}
+
 // A Case is one reference at one channel that did not simply agree. Its slices are never changed in place.
 type Case struct {
 	ID        string `json:"id"`

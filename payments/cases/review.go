@@ -150,7 +150,7 @@ func (c *Case) difference() Finding {
 	case isListed(rows) && slices.ContainsFunc(rows, func(row statement.Row) bool { return books(inflow(&row)) }):
 		return found // What remains is whether it moved money more than once.
 	default:
-		return Found(match.Amount, "the statements differ from our record by %s, but it was adjusted by %s", major(gap, c.Currency()), major(booked, c.Currency()))
+		return Found(match.Amount, "the statements differ from our record by %s, but it was adjusted by %s", money.Text(gap, c.Currency()), money.Text(booked, c.Currency()))
 	}
 }
 
@@ -159,7 +159,7 @@ func (c *Case) unborne() Finding {
 	s := c.Shortfall
 	if booked, _, _ := c.adjusted(); booked != -s.Amount {
 		return Finding{"shortfall", "P0", fmt.Sprintf("a restore forgot this transfer, and the wallet of %q lacked %s of it; nobody bears %s",
-			s.User, major(s.Amount, s.Currency), major(s.Amount+booked, s.Currency))}
+			s.User, money.Text(s.Amount, s.Currency), money.Text(s.Amount+booked, s.Currency))}
 	}
 	return Finding{}
 }
@@ -179,7 +179,7 @@ func (c *Case) unbookedFee(rows []statement.Row) Finding {
 	if !stated || theirs == ours {
 		return Finding{}
 	}
-	return feeFinding(major(theirs, c.Currency()), major(ours, c.Currency()))
+	return feeFinding(money.Text(theirs, c.Currency()), money.Text(ours, c.Currency()))
 }
 
 func feeFinding(theirs, ours string) Finding {
@@ -217,7 +217,7 @@ func (c *Case) compare(rows []statement.Row) Finding {
 	case match.Status:
 		return Found(class, "the statement has it as %s, and we have it as %s", theirs.Status, ours.Status)
 	case match.Fee:
-		return feeFinding(major(theirs.Fee, theirs.FeeCurrency), major(ours.Fee, ours.Currency))
+		return feeFinding(money.Text(theirs.Fee, theirs.FeeCurrency), money.Text(ours.Fee, ours.Currency))
 	case match.Details:
 		return Found(class, "the statement has %q at %s, and we have %q at %s",
 			theirs.ChannelID, theirs.Time.Std().Format(time.RFC3339), ours.ChannelID, ours.Time.Std().Format(time.RFC3339))
@@ -233,11 +233,7 @@ func inflow(row *statement.Row) int64 {
 	return row.Amount
 }
 
-func amountOf(row *statement.Row) string { return major(row.Amount, row.Currency) }
-
-func major(amount int64, currency string) string {
-	return money.Format(amount, money.Decimals(currency)) + " " + currency
-}
+func amountOf(row *statement.Row) string { return money.Text(row.Amount, row.Currency) }
 
 // Review brings the class and the state into line with the evidence.
 func (c *Case) Review(now clock.Time) {

@@ -139,7 +139,7 @@ func (j *job) reconcile(ctx context.Context, day string, until clock.Time) (*Imp
 }
 
 func (j *job) download(ctx context.Context, start clock.Time) (err error) {
-	if j.file, err = j.newSpool(); err != nil {
+	if j.file, err = newSpool(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)

@@ -22,6 +22,7 @@ import (
 	"tollgate/internal/cluster"
 	"tollgate/internal/problem"
 	"tollgate/payments"
+	"tollgate/payments/cases"
 	"tollgate/payments/store"
 	"tollgate/router"
 )
@@ -128,7 +129,7 @@ func (r *Reconciler) Tend(ctx context.Context) error {
 		gauges = append(gauges, name)
 	}
 	counts, since, err := r.books.OpenCases()
-	for _, priority := range []string{"P0", "P1", "P2", "P3"} {
+	for _, priority := range cases.Priorities {
 		gauge("open_cases", fmt.Sprintf(",priority=%q", priority), counts[priority])
 		gauge("oldest_open_case_seconds", fmt.Sprintf(",priority=%q", priority), min(counts[priority], 1)*int64(r.now()-since[priority])/1000)
 	}

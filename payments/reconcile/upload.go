@@ -20,7 +20,7 @@ type spool struct {
 	hash hash.Hash
 }
 
-func (r *Reconciler) newSpool() (*spool, error) {
+func newSpool() (*spool, error) {
 	file, err := os.CreateTemp("", "tollgate-statement-")
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (r *Reconciler) Receive(name string, offset int64, part []byte) error {
 	file, pause := r.take(name), r.books.Pacer()
 	_, err := store.Read(r.books, router.Home, func() (any, error) { return nil, nil })
 	if err == nil && file == nil && offset == 0 {
-		file, err = r.newSpool()
+		file, err = newSpool()
 	}
 	switch {
 	case err != nil:

@@ -53,9 +53,6 @@ func (p *pass) expect(objectID string, partition int, status string, want histor
 	}
 }
 
-// refundSums is one payment's refunds, which are checked when the payment is reached.
-type refundSums []*lifecycle.Refund
-
 func (p *pass) addRefund(r *lifecycle.Refund) {
 	p.refunds[r.PaymentID] = append(p.refunds[r.PaymentID], r)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"tollgate/payments/ledger"
+	"tollgate/payments/lifecycle"
 	"tollgate/payments/store"
 )
 
@@ -73,7 +74,7 @@ type pass struct {
 	slices    map[string]int64
 	wallets   map[walletKey]*walletSums
 	objects   map[objectKey]history
-	refunds   map[string]refundSums
+	refunds   map[string][]*lifecycle.Refund // By payment, until that is reached.
 	orders    map[[3]string]string
 	movements map[string]uint64 // A hash of each, by its reference.
 	settled   map[[3]string]bool
@@ -90,7 +91,7 @@ type walletSums struct {
 func newPass(report *Report, scan store.Scan) *pass {
 	return &pass{
 		Report: report, scan: scan, heads: map[int]int64{}, slices: map[string]int64{}, wallets: map[walletKey]*walletSums{},
-		objects: map[objectKey]history{}, refunds: map[string]refundSums{}, orders: map[[3]string]string{},
+		objects: map[objectKey]history{}, refunds: map[string][]*lifecycle.Refund{}, orders: map[[3]string]string{},
 		movements: map[string]uint64{}, settled: map[[3]string]bool{},
 	}
 }
