@@ -7,13 +7,17 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"tollgate/internal/clock"
+	"tollgate/internal/cluster"
+	"tollgate/internal/conf"
 	"tollgate/internal/money"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 // An ActionView shows what an operator has done.
@@ -77,4 +81,21 @@ func fieldsOf(object jsontext.Value) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s: %.300s", words(name), value))
 	}
 	return lines
+}
+
+// A ConfigVersion is a config that a process has put in force.
+type ConfigVersion struct {
+	Process string        `json:"process"`
+	Digest  string        `json:"digest"`
+	At      clock.Time    `json:"at"`
+	Changes []conf.Change `json:"changes,omitempty"` // From the process's last; none at its start.
+}
+
+// NoteConfigOp journals a config version in home.
+var NoteConfigOp = cluster.Op[ConfigVersion, cluster.None]{Name: "note-config", Timeout: 2 * time.Second}
+
+func (c *Core) noteConfig(v ConfigVersion) (cluster.None, error) {
+	return cluster.None{}, c.do(&Caller{Operator: "config"}, nil, func(w *work) error {
+		return w.noteAction(owner{partition: router.Home}, "config", v.Digest, v)
+	}, router.Home)
 }

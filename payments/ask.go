@@ -26,7 +26,7 @@ func (c *Core) askOfPayment(caller *Caller, p *lifecycle.Payment, source lifecyc
 
 func (c *Core) askOfAttempt(caller *Caller, p *lifecycle.Payment, n int, source lifecycle.Source) lifecycle.Word {
 	s, name := c.settings.Load(), p.Attempts[n-1].Channel
-	token, unreadable := c.open(p.Partition, vault.PaymentToken, p.PaymentToken)
+	token, unreadable := c.unseal(p.Partition, vault.PaymentToken, p.PaymentToken)
 	charge := channels.Charge{
 		Reference: id.Reference(p.ID, n), ChannelID: p.Attempts[n-1].ChannelID, OrderNo: p.OrderNo, Amount: p.Amount, Currency: p.Currency,
 		Method: p.Method, Description: p.Description, Metadata: p.Metadata, PaymentToken: token, ReturnURL: p.ReturnURL,

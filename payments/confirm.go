@@ -191,7 +191,7 @@ func (c *Core) confirmSome(ctx context.Context, channel *channels.Channel) (more
 		words[i] = lifecycle.Word{Observation: channels.Observation{Outcome: channels.NotSent, Reference: m.Reference}, Channel: m.Channel, Source: lifecycle.FromCheck}
 		if i < spare && ctx.Err() == nil {
 			asking.Go(func() (err error) {
-				words[i], err = c.check(m.Channel, m.Reference)
+				words[i], err = c.askOfReference(m.Channel, m.Reference)
 				return err
 			})
 		}
@@ -216,7 +216,7 @@ func (c *Core) confirmSome(ctx context.Context, channel *channels.Channel) (more
 		if len(agreed) > 0 && agreed[0].Reference == word.Reference {
 			agreed = agreed[1:]
 		} else {
-			asking.Go(func() error { return c.hearOf(word) })
+			asking.Go(func() error { return c.hearOfReference(word) })
 		}
 	}
 	return more, errors.Join(err, asking.Wait())
@@ -270,8 +270,8 @@ func (c *Core) changeMovements(movements []*store.Movement, withCases bool, chan
 	return taken, nil
 }
 
-// check asks a channel about one of our references, apart from any polling of it.
-func (c *Core) check(channel, reference string) (lifecycle.Word, error) {
+// askOfReference asks a channel about one of our references, apart from any polling of it.
+func (c *Core) askOfReference(channel, reference string) (lifecycle.Word, error) {
 	switch s, err := c.readSubject(channel, reference); {
 	case s.p == nil:
 		return lifecycle.Word{}, errors.Join(err, errNoObject)
@@ -282,7 +282,7 @@ func (c *Core) check(channel, reference string) (lifecycle.Word, error) {
 	}
 }
 
-func (c *Core) hearOf(word lifecycle.Word) error {
+func (c *Core) hearOfReference(word lifecycle.Word) error {
 	objectID, n, _ := id.FromReference(word.Reference)
 	_, err := c.hear(hearing{ID: objectID, Attempt: n, Words: []lifecycle.Word{word}})
 	return err

@@ -1,13 +1,8 @@
 package payments
 
 import (
-	"time"
-
 	"github.com/go-json-experiment/json/jsontext"
 
-	"tollgate/internal/clock"
-	"tollgate/internal/cluster"
-	"tollgate/internal/conf"
 	"tollgate/internal/controls"
 	"tollgate/payments/store"
 	"tollgate/router"
@@ -57,21 +52,4 @@ func (c *Core) SavedControls() (controls.Document, error) {
 // SaveControls keeps a copy, for a start at which home cannot be reached.
 func (c *Core) SaveControls(document controls.Document) error {
 	return c.do(new(Caller), nil, func(w *work) error { return w.PutNote(copyNote, store.Local, document) }, store.Local)
-}
-
-// A ConfigVersion is a config that a process has put in force.
-type ConfigVersion struct {
-	Process string        `json:"process"`
-	Digest  string        `json:"digest"`
-	At      clock.Time    `json:"at"`
-	Changes []conf.Change `json:"changes,omitempty"` // From the process's last; none at its start.
-}
-
-// NoteConfigOp journals a config version in home.
-var NoteConfigOp = cluster.Op[ConfigVersion, cluster.None]{Name: "note-config", Timeout: 2 * time.Second}
-
-func (c *Core) noteConfig(v ConfigVersion) (cluster.None, error) {
-	return cluster.None{}, c.do(&Caller{Operator: "config"}, nil, func(w *work) error {
-		return w.noteAction(owner{partition: router.Home}, "config", v.Digest, v)
-	}, router.Home)
 }

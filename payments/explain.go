@@ -9,7 +9,7 @@ import (
 
 // Explain says which channel this instance would give a payment to, if the risk checks let it through. It changes nothing.
 func (c *Core) Explain(q channels.Question) (channels.Outlook, error) {
-	if err := cmp.Or(c.CheckMerchant(q.Merchant), checkUser(q.User), CheckMoney(q.Amount, q.Currency)); err != nil {
+	if err := cmp.Or(c.CheckMerchant(q.Merchant), checkUser(q.User), checkMoney(q.Amount, q.Currency)); err != nil {
 		return channels.Outlook{}, err
 	}
 	if q.Method == channels.MethodBalance {
@@ -35,7 +35,7 @@ func (c *Core) explainBalance(q channels.Question) (channels.Outlook, error) {
 
 // Methods returns the ways that the caller could pay an amount now.
 func (c *Core) Methods(caller *Caller, amount int64, currency string) (methods []string, err error) {
-	if err := CheckMoney(amount, currency); err != nil {
+	if err := checkMoney(amount, currency); err != nil {
 		return nil, err
 	}
 	need := c.needOfQuestion(channels.Question{Merchant: caller.Merchant, User: caller.User, Amount: amount, Currency: currency}, &err)

@@ -48,20 +48,19 @@ func (c *Core) WriteMetrics(w io.Writer) {
 	g.write("backlog_counted_timestamp_seconds", "", b.At.Std().Unix())
 	g.pile("unknown_refunds", "", b.Refunds, b.At)
 	g.pile("crossing_transfers", "", b.Transfers, b.At)
-	g.piles("unknown_payments", "channel", over(channels, b.PaymentsByChannel), b.At)
-	g.piles("waiting_webhooks", "merchant", over(merchants, b.Webhooks), b.At)
-	g.piles("dead_letters", "merchant", over(merchants, b.DeadLetters), b.At)
+	g.piles("unknown_payments", "channel", withZeros(channels, b.PaymentsByChannel), b.At)
+	g.piles("waiting_webhooks", "merchant", withZeros(merchants, b.Webhooks), b.At)
+	g.piles("dead_letters", "merchant", withZeros(merchants, b.DeadLetters), b.At)
 	for name, amounts := range map[string]Amounts{
 		"unknown_payments": b.Payments.Value, "unknown_refunds": b.Refunds.Value, "crossing_transfers": b.Transfers.Value, "surplus": b.Surplus,
 	} {
-		for currency, amount := range over(currencies, amounts) {
+		for currency, amount := range withZeros(currencies, amounts) {
 			g.write(name+"_minor_units", label("currency", currency), amount)
 		}
 	}
 }
 
-// over returns values, with the zeros for those that it lacks.
-func over[Map ~map[string]V, V any](zeros, values Map) Map {
+func withZeros[Map ~map[string]V, V any](zeros, values Map) Map {
 	all := maps.Clone(zeros)
 	maps.Copy(all, values)
 	return all

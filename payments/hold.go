@@ -2,6 +2,7 @@ package payments
 
 import (
 	"cmp"
+	"errors"
 
 	"tollgate/channels"
 	"tollgate/internal/id"
@@ -14,7 +15,7 @@ import (
 
 // TryHold sets wallet money aside.
 func (c *Core) TryHold(caller *Caller, name string, r HoldRequest) (h *ledger.Hold, repeat bool, err error) {
-	if err := cmp.Or(CheckLabel("the hold's name", name), CheckMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxHoldExpiry)); err != nil {
+	if err := cmp.Or(checkLabel("the hold's name", name), checkMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxHoldExpiry)); err != nil {
 		return nil, false, err
 	}
 	s, err := c.screen(caller, risk.Movement{Kind: "hold", Amount: r.Amount, Currency: r.Currency, Method: channels.MethodBalance}, func() (bool, error) {
@@ -27,7 +28,7 @@ func (c *Core) TryHold(caller *Caller, name string, r HoldRequest) (h *ledger.Ho
 	return c.stepHold(caller, name, func(w *work, h *ledger.Hold) (ledger.Entry, error) {
 		isNew := h.Status == ledger.HoldAbsent
 		if isNew {
-			if refusal, err := w.judge(s); err != nil {
+			if refusal, err := w.checkRisk(s); err != nil {
 				return ledger.Entry{}, err
 			} else if refusal != nil {
 				if refusal == errBlocked {
@@ -38,7 +39,7 @@ func (c *Core) TryHold(caller *Caller, name string, r HoldRequest) (h *ledger.Ho
 		}
 		entry, err := h.Try(r.Amount, r.Currency, w.now.Add(lifetime(r.ExpiresIn, w.HoldExpiry)), w.wallet(caller.owner()))
 		if isNew && err == nil {
-			w.remember(s)
+			w.addToHistory(s)
 		}
 		return entry, err
 	})
@@ -58,7 +59,7 @@ func (c *Core) CancelHold(caller *Caller, name string) (h *ledger.Hold, repeat b
 }
 
 func (c *Core) stepHold(caller *Caller, name string, step func(*work, *ledger.Hold) (ledger.Entry, error)) (h *ledger.Hold, repeat bool, err error) {
-	if err := CheckLabel("the hold's name", name); err != nil {
+	if err := checkLabel("the hold's name", name); err != nil {
 		return nil, false, err
 	}
 	o := caller.owner()
@@ -106,4 +107,28 @@ func (w *work) expire(h *ledger.Hold) error {
 func (w *work) saveHold(h *ledger.Hold, was ledger.HoldStatus, entry ledger.Entry) error {
 	w.Holds.Put(h)
 	return w.publish(owner{h.Merchant, h.User, h.Partition}, "hold."+string(h.Status), h.ID, string(was), ViewHold(h), entry)
+}
+
+func (c *Core) expireHolds() (int, error) {
+	holds, err := c.store.OverdueHolds(c.now(), sweepSize)
+	if len(holds) == 0 {
+		return 0, err
+	}
+	var partitions []int
+	for _, h := range holds {
+		partitions = append(partitions, h.Partition)
+	}
+	var stuck error
+	err = c.do(new(Caller), func(tx *store.Tx) {
+		for _, h := range holds {
+			wantHold(tx, owner{h.Merchant, h.User, h.Partition}, h.Name)
+		}
+	}, func(w *work) error {
+		stuck = nil
+		for _, h := range holds { // One that fails holds up no other.
+			stuck = errors.Join(stuck, w.Try(func() error { return w.expire(w.Holds.Get(h.Merchant, h.User, h.Name)) }))
+		}
+		return nil
+	}, partitions...)
+	return len(holds), errors.Join(err, stuck)
 }

@@ -78,7 +78,7 @@ func (c *creation) once(w *work, create func() (objectID string, err error)) err
 	c.ObjectID, c.Refusal = "", nil
 	if c.screening != nil {
 		var err error
-		if c.Refusal, err = w.judge(c.screening); c.Refusal != nil || err != nil {
+		if c.Refusal, err = w.checkRisk(c.screening); c.Refusal != nil || err != nil {
 			if c.Refusal == errBlocked { // A step-up is there to be met, under the same key.
 				w.Receipts.Put(&c.Receipt)
 			}
@@ -87,7 +87,7 @@ func (c *creation) once(w *work, create func() (objectID string, err error)) err
 	}
 	err := w.Try(func() (err error) {
 		if c.ObjectID, err = create(); err == nil && c.screening != nil {
-			w.remember(c.screening)
+			w.addToHistory(c.screening)
 		}
 		return err
 	})

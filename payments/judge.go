@@ -4,18 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
-	"reflect"
 	"slices"
 	"time"
 
 	"tollgate/channels"
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
-	"tollgate/internal/id"
 	"tollgate/internal/money"
 	"tollgate/internal/problem"
 	"tollgate/payments/cases"
-	"tollgate/payments/ledger"
 	"tollgate/payments/store"
 )
 
@@ -50,7 +47,7 @@ type Verdicts map[string]int
 var judgeOp = cluster.Op[Docket, Verdicts]{Name: "judge"}
 
 // Judge brings cases into line with a statement. A success that we had missed is asked about, and so repaired.
-func (c *Core) Judge(d Docket) (Verdicts, error) { return AtOwner(c, judgeOp, c.judgeHere, d) }
+func (c *Core) Judge(d Docket) (Verdicts, error) { return atOwner(c, judgeOp, c.judgeHere, d) }
 
 func (c *Core) judgeHere(d Docket) (Verdicts, error) {
 	channel := c.settings.Load().Channels.Named(d.Channel)
@@ -89,7 +86,7 @@ func (c *Core) judgeOnce(d *Docket, zone clock.Zone) (judged []*cases.Case, err 
 		}
 	}, func(w *work) error {
 		judged = nil
-		if err := w.admit(d); err != nil {
+		if err := w.checkTurn(d); err != nil {
 			return err
 		}
 		for _, item := range d.Items {
@@ -106,8 +103,8 @@ func (c *Core) judgeOnce(d *Docket, zone clock.Zone) (judged []*cases.Case, err 
 	return judged, err
 }
 
-// admit refuses a docket of a run that has been given up for dead, and so may have a statement that has been replaced.
-func (w *work) admit(d *Docket) error {
+// checkTurn refuses a docket of a run that has been given up for dead, and so may have a statement that has been replaced.
+func (w *work) checkTurn(d *Docket) error {
 	name := fmt.Sprintf("judging/%s/%03d", d.Channel, d.Partition)
 	switch turn, err := store.Decode[int64](w.Notes.Get(name)); {
 	case err != nil:
@@ -134,11 +131,11 @@ func awaitRoom(channel *channels.Channel, deadline time.Time) bool {
 }
 
 func (c *Core) repair(k *cases.Case) error {
-	word, err := c.check(k.Channel, k.Reference)
+	word, err := c.askOfReference(k.Channel, k.Reference)
 	if err != nil {
 		return err
 	}
-	return c.hearOf(word)
+	return c.hearOfReference(word)
 }
 
 // enter puts one day's evidence beside that of the others.
@@ -176,69 +173,4 @@ func (d *Docket) enter(k *cases.Case, s subject, item Evidence, zone clock.Zone)
 	for day := first; day <= last && st.Overdue; day = clock.AddDays(day, 1) {
 		st.Overdue = d.Imported[day] >= zone.DayEnd(day)
 	}
-}
-
-func widen(st *cases.Statements, first, last string) {
-	st.FirstDay, st.LastDay = min(cmp.Or(st.FirstDay, first), first), max(st.LastDay, last)
-}
-
-// look brings a case's copy of our record up to date.
-func (w *work) look(k *cases.Case, s subject) {
-	if s.p == nil {
-		return
-	}
-	if k.PaymentID, k.Merchant = s.p.ID, s.p.Merchant; k.Stray {
-		return
-	}
-	k.Ours = s.row()
-	if channel := w.Channels.Named(k.Channel); channel != nil && k.Ours.Time != 0 { // So that its day's statement will be put to it.
-		widen(&k.Statements, channel.Zone.Day(k.Ours.Time), channel.Zone.Day(k.Ours.Time))
-	}
-}
-
-// review posts any fee that is due, and saves a case as its evidence now has it.
-func (w *work) review(k *cases.Case, s subject) error {
-	w.look(k, s)
-	if fee := k.FeeDue(); fee != 0 {
-		if err := w.adjust(k, cases.Adjustment{Merchant: k.Merchant, Fee: fee, Currency: k.Ours.Currency}); err != nil {
-			return err
-		}
-	}
-	was := w.Cases.Get(k.ID)
-	if k.Review(w.now); k.Proposal != nil && !k.SameEvidence(was) {
-		k.Proposal = nil
-	}
-	if !reflect.DeepEqual(k, was) {
-		w.Cases.Put(k)
-	}
-	return nil
-}
-
-// An AdjustmentView is the data of an adjustment's event.
-type AdjustmentView struct {
-	CaseID    string `json:"case_id"`
-	PaymentID string `json:"payment_id,omitempty"`
-	Channel   string `json:"channel"`
-	Amount    int64  `json:"amount"`
-	Fee       int64  `json:"fee"`
-	Currency  string `json:"currency"`
-}
-
-func (w *work) adjust(k *cases.Case, a cases.Adjustment) error {
-	k.Adjustments = append(slices.Clip(k.Adjustments), a)
-	view := AdjustmentView{CaseID: k.ID, Channel: k.Channel, Amount: a.Amount, Fee: a.Fee, Currency: a.Currency}
-	if a.Merchant == k.Merchant {
-		view.PaymentID = k.PaymentID
-	}
-	return w.publish(owner{merchant: a.Merchant, partition: k.Partition}, ledger.AdjustmentEvent, k.ID, "", view, k.Entry(a))
-}
-
-var errNoCase = problem.NotFound.New("there is no such case")
-
-func casePartition(caseID string) (int, error) {
-	partition, isID := id.Case.DerivedIn(caseID)
-	if !isID || partition >= store.Local {
-		return 0, errNoCase
-	}
-	return partition, nil
 }

@@ -41,8 +41,8 @@ func (c *Core) key(partition int) (*vault.Key, error) {
 	return held.Key, nil
 }
 
-// open decrypts, also for a partition that has left since the text was read.
-func (c *Core) open(partition int, purpose vault.Purpose, sealed string) (string, error) {
+// unseal decrypts, also for a partition that has left since the text was read.
+func (c *Core) unseal(partition int, purpose vault.Purpose, sealed string) (string, error) {
 	if sealed == "" {
 		return "", nil
 	}

@@ -67,7 +67,7 @@ var hearOp = cluster.Op[hearing, heard]{Name: "hear"}
 
 // hear applies words wherever their partition is. A callback comes to any cell, and a partition may move while a channel is being called.
 func (c *Core) hear(h hearing) (heard, error) {
-	result, err := AtOwner(c, hearOp, c.hearHere, h)
+	result, err := atOwner(c, hearOp, c.hearHere, h)
 	if err != nil {
 		c.log.Error("a channel's word could not be saved, so the channel will be asked again", "id", h.ID, "error", err)
 	}

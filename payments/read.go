@@ -49,7 +49,7 @@ func find[T any](c *Core, kind id.Kind, objectID string, read func(string) (*T, 
 
 // FindHold returns one of the user's holds.
 func (c *Core) FindHold(caller *Caller, name string) (*ledger.Hold, error) {
-	if err := CheckLabel("the hold's name", name); err != nil {
+	if err := checkLabel("the hold's name", name); err != nil {
 		return nil, err
 	}
 	return readExisting(c, caller.Partition(), errNoHold, func() (*ledger.Hold, error) { return c.store.Hold(caller.Merchant, caller.User, name) })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/conf"
 	"tollgate/internal/money"
 	"tollgate/internal/problem"
@@ -71,7 +72,7 @@ func (a *OptionalAmount) UnmarshalJSON(text []byte) error {
 func (r *PayRequest) check() error {
 	const maxMetadata = 50
 	err := cmp.Or(
-		CheckOrderNo(r.OrderNo), CheckMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxExpiry),
+		CheckOrderNo(r.OrderNo), checkMoney(r.Amount, r.Currency), checkExpiry(r.ExpiresIn, maxExpiry),
 		require(conf.IsName(r.Method), "method must name a way to pay, like card or balance"),
 		checkText("description", r.Description, 1000), checkText("payment_token", r.PaymentToken, 2048),
 		require(!isCardNumber(r.PaymentToken), "payment_token looks like a card number; send the channel's token for the card"),
@@ -89,7 +90,7 @@ func (r *TransferRequest) check(from string) error {
 	return cmp.Or(
 		require(router.ValidUser([]byte(r.ToUser)), "to_user must be %s", router.UserRule),
 		require(r.ToUser != from, "to_user must be another user"),
-		CheckMoney(r.Amount, r.Currency),
+		checkMoney(r.Amount, r.Currency),
 	)
 }
 
@@ -100,8 +101,8 @@ func require(ok bool, format string, args ...any) error {
 	return problem.InvalidRequest.New(format, args...)
 }
 
-// CheckMoney refuses an amount or a currency that no call may have.
-func CheckMoney(amount int64, currency string) error {
+// checkMoney refuses an amount or a currency that no call may have.
+func checkMoney(amount int64, currency string) error {
 	return cmp.Or(checkAmount(amount), require(money.IsCurrency(currency), "currency must be an ISO 4217 code in capitals, like USD"))
 }
 
@@ -110,10 +111,10 @@ func checkAmount(amount int64) error {
 }
 
 // CheckOrderNo refuses what cannot be an order's number.
-func CheckOrderNo(orderNo string) error { return CheckLabel("order_no", orderNo) }
+func CheckOrderNo(orderNo string) error { return checkLabel("order_no", orderNo) }
 
-// CheckLabel refuses a caller's own name for something, unless it is one short line.
-func CheckLabel(field, label string) error {
+// checkLabel refuses a caller's own name for something, unless it is one short line.
+func checkLabel(field, label string) error {
 	const longest = 128
 	if label == "" || !utf8.ValidString(label) || utf8.RuneCountInString(label) > longest || strings.ContainsFunc(label, unicode.IsControl) {
 		return problem.InvalidRequest.New("%s must be 1 to %d characters, none a control character", field, longest)
@@ -167,4 +168,22 @@ func lifetime(seconds *int64, otherwise time.Duration) time.Duration {
 		return otherwise
 	}
 	return time.Duration(*seconds) * time.Second
+}
+
+// CheckDay refuses what is not a date.
+func CheckDay(day string) error {
+	start, isDate := clock.Zone{}.DayStart(day)
+	return require(isDate && start > 0, "write the day like 2027-01-02")
+}
+
+func checkUser(user string) error {
+	return require(router.ValidUser([]byte(user)), "the user must be %s", router.UserRule)
+}
+
+// CheckMerchant refuses a merchant that is not in the config, so that an operator's slip does not look like success.
+func (c *Core) CheckMerchant(merchant string) error {
+	if _, known := c.settings.Load().Subscriptions[merchant]; !known {
+		return problem.NotFound.New("there is no such merchant")
+	}
+	return nil
 }

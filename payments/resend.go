@@ -110,7 +110,7 @@ func (c *Core) Resend(caller *Caller, merchant string, r ResendRequest) (result 
 	var calls errgroup.Group
 	for i, l := range letters {
 		calls.Go(func() error {
-			count, err := AtOwner(c, requeueOp, c.requeue, requeuing{*caller, r, l, i == 0})
+			count, err := atOwner(c, requeueOp, c.requeue, requeuing{*caller, r, l, i == 0})
 			queued.Add(int64(count))
 			return err
 		})

@@ -32,7 +32,7 @@ func (c *Core) Cases(filter store.CaseFilter, page store.Page) ([]*cases.Case, e
 	if err := cmp.Or(
 		require(filter.State == store.Proposed || slices.Contains(cases.States, filter.State), "state must be proposed, or one of %v", cases.States),
 		require(filter.Priority == "" || slices.Contains(cases.Priorities, filter.Priority), "priority must be P0 to P3"),
-		CheckLabel("channel", cmp.Or(filter.Channel, "any")), CheckDay(cmp.Or(filter.Day, "2000-01-01")),
+		checkLabel("channel", cmp.Or(filter.Channel, "any")), CheckDay(cmp.Or(filter.Day, "2000-01-01")),
 	); err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ type NoteRequest struct {
 func (c *Core) NoteCase(caller *Caller, caseID string, r NoteRequest) (*cases.Case, error) {
 	return c.changeCase(caller, caseID, "note_case", r, func(w *work, k *cases.Case) (err error) {
 		if r.Owner != nil {
-			k.Owner, err = *r.Owner, CheckLabel("owner", cmp.Or(*r.Owner, "nobody"))
+			k.Owner, err = *r.Owner, checkLabel("owner", cmp.Or(*r.Owner, "nobody"))
 		}
 		if r.Owner == nil || r.Text != "" {
 			err = cmp.Or(err, checkRemark("text", r.Text))
@@ -186,7 +186,7 @@ func (w *work) carryOut(k *cases.Case, r *cases.Resolution, by string) error {
 	case hasSubject:
 		w.stopChecking(s.movement(w.Movements.Get))
 	}
-	if w.look(k, s); r.Adjusts() {
+	if w.copyOurs(k, s); r.Adjusts() {
 		if err := w.adjust(k, cases.Adjustment{Merchant: r.Merchant, Amount: r.Amount, Fee: r.Fee, Currency: r.Currency, Approver: w.caller.Operator}); err != nil {
 			return err
 		}

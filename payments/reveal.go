@@ -42,7 +42,7 @@ type sealedFields struct {
 
 // Reveal decrypts what is sealed in one object, once the journal says who asked and why.
 func (c *Core) Reveal(caller *Caller, objectID string, r RevealRequest) (*Revealed, error) {
-	if err := CheckLabel("reason", r.Reason); err != nil {
+	if err := checkLabel("reason", r.Reason); err != nil {
 		return nil, err
 	}
 	sealed, err := c.findSealed(objectID)

@@ -52,8 +52,8 @@ func (c *Core) screen(caller *Caller, m risk.Movement, isRepeat func() (bool, er
 	return s, nil
 }
 
-// judge decides, and journals a refusal. Neither refusal gives a payer any reason.
-func (w *work) judge(s *screening) (refusal *problem.Problem, err error) {
+// checkRisk decides, and journals a refusal. Neither refusal gives a payer any reason.
+func (w *work) checkRisk(s *screening) (refusal *problem.Problem, err error) {
 	if s.history, err = risk.Decode(w.wallet(s.owner).History); err != nil {
 		return nil, err
 	}
@@ -79,8 +79,8 @@ func (w *work) judge(s *screening) (refusal *problem.Problem, err error) {
 
 var errBlocked = problem.RiskBlocked.New("this cannot be allowed; the merchant's operator can see why")
 
-// remember adds a movement that has been made to its user's history.
-func (w *work) remember(s *screening) {
+// addToHistory adds a movement that has been made to its user's history.
+func (w *work) addToHistory(s *screening) {
 	s.history.Add(&s.Movement, w.now)
 	wallet := w.wallet(s.owner)
 	wallet.History = s.history.Encode()

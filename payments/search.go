@@ -53,7 +53,7 @@ var searchSurvey = Survey[search, []*lifecycle.Payment]{"search", func(books *st
 // With no text it lists the latest, or the latest whose outcome is unknown.
 func (c *Core) Search(caller *Caller, text string, processing bool, page store.Page) ([]*lifecycle.Payment, error) {
 	text = strings.TrimSpace(text)
-	if err := cmp.Or(CheckLabel("q", cmp.Or(text, "any")), require(text == "" || !processing, "give q or status, not both")); err != nil {
+	if err := cmp.Or(checkLabel("q", cmp.Or(text, "any")), require(text == "" || !processing, "give q or status, not both")); err != nil {
 		return nil, err
 	}
 	// This asks one cell alone, so it works while others are down.

@@ -1,8 +1,6 @@
 package payments
 
 import (
-	"cmp"
-
 	"tollgate/channels"
 	"tollgate/channels/statement"
 	"tollgate/internal/clock"
@@ -10,7 +8,6 @@ import (
 	"tollgate/payments/cases"
 	"tollgate/payments/lifecycle"
 	"tollgate/payments/store"
-	"tollgate/router"
 )
 
 // A subject is what a channel's reference names: a payment's nth attempt, or a refund of it. The zero subject is nothing of ours.
@@ -118,22 +115,4 @@ func (s subject) movement(find func(...string) *store.Movement) *store.Movement 
 		return nil
 	}
 	return find(s.channel(), store.Stamp(s.paidAt()), s.reference())
-}
-
-// CaseID returns the id of the case about a channel's reference, in the partition that it names or else in home.
-// More names tell apart those that the reference alone does not.
-func CaseID(channel, reference string, more ...string) string {
-	partition := router.Home
-	if objectID, _, isOurs := id.FromReference(reference); isOurs {
-		partition, _ = id.Partition([]byte(objectID))
-	}
-	return id.Case.Derive(partition, append([]string{channel, reference}, more...)...)
-}
-
-// caseOf returns a case, which is new if there is none.
-func (w *work) caseOf(caseID, channel, reference string) *cases.Case {
-	partition, _ := id.Case.DerivedIn(caseID)
-	return cmp.Or(w.Cases.Get(caseID), &cases.Case{
-		ID: caseID, Partition: partition, Position: id.Case.New(partition, w.now), Channel: channel, Reference: reference, OpenedAt: w.now,
-	})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/problem"
 	"tollgate/payments/store"
@@ -84,4 +85,33 @@ func Newest[In, Row any](c *Core, s Survey[In, []Row], in In, limit int, id func
 	rows := slices.Concat(pages...)
 	slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(id(b), id(a)) })
 	return rows[:min(len(rows), limit)], err
+}
+
+type spanPart struct {
+	store.Span
+	Rows int
+}
+
+var afterSurvey = Survey[spanPart, clock.Time]{"after", func(books *store.Reader, _ []*store.Partition, p spanPart) (clock.Time, error) {
+	return books.After(p.Span, p.Rows)
+}}
+
+// Walk surveys a span in parts of about so many rows to a cell. Each part covers every partition once,
+// so one that moves between two parts is neither repeated nor skipped, and no read is long.
+func Walk[Out any](c *Core, survey Survey[store.Span, Out], span store.Span, rows int, each func(out Out, upTo clock.Time) error) error {
+	for part := span; span.From < span.To; span.From = part.To {
+		ends, err := afterSurvey.Run(c, spanPart{span, rows})
+		if err != nil {
+			return err
+		}
+		part.From, part.To = span.From, max(slices.Min(ends), span.From+1)
+		outs, err := survey.Run(c, part)
+		for i := 0; i < len(outs) && err == nil; i++ {
+			err = each(outs[i], part.To)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -92,7 +92,7 @@ var receiveOp = cluster.Op[parcel, ledger.Arrival]{Name: "transfer/receive"}
 
 // carry offers a transfer to its receiver, and returns it as it then stands. If either step fails, it falls due again.
 func (c *Core) carry(caller *Caller, t *ledger.Transfer) *ledger.Transfer {
-	answer, err := AtOwner(c, receiveOp, c.receive, parcel{*t, caller.Trace})
+	answer, err := atOwner(c, receiveOp, c.receive, parcel{*t, caller.Trace})
 	if err != nil || answer.TransferID != t.ID {
 		return t
 	}
@@ -166,6 +166,6 @@ func (c *Core) sweepTransfers() (int, error) {
 	}, partitions...); err != nil {
 		return 0, err
 	}
-	c.start(calls)
+	c.startCalls(calls)
 	return len(due), nil
 }

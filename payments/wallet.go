@@ -3,9 +3,7 @@ package payments
 import (
 	"cmp"
 
-	"tollgate/internal/problem"
 	"tollgate/payments/ledger"
-	"tollgate/router"
 )
 
 // A StateRequest freezes, closes or reopens a wallet.
@@ -16,7 +14,7 @@ type StateRequest struct {
 
 // SetWalletState is for operators.
 func (c *Core) SetWalletState(caller *Caller, merchant, user string, r StateRequest) (wallet *ledger.Wallet, err error) {
-	if err := cmp.Or(c.CheckMerchant(merchant), checkUser(user), CheckLabel("reason", r.Reason)); err != nil {
+	if err := cmp.Or(c.CheckMerchant(merchant), checkUser(user), checkLabel("reason", r.Reason)); err != nil {
 		return nil, err
 	}
 	o := ownerOf(merchant, user)
@@ -30,16 +28,4 @@ func (c *Core) SetWalletState(caller *Caller, merchant, user string, r StateRequ
 		return w.noteAction(o, "wallet_state", "", detail)
 	}, o.partition)
 	return wallet, err
-}
-
-func checkUser(user string) error {
-	return require(router.ValidUser([]byte(user)), "the user must be %s", router.UserRule)
-}
-
-// CheckMerchant refuses a merchant that is not in the config, so that an operator's slip does not look like success.
-func (c *Core) CheckMerchant(merchant string) error {
-	if _, known := c.settings.Load().Subscriptions[merchant]; !known {
-		return problem.NotFound.New("there is no such merchant")
-	}
-	return nil
 }

@@ -23,9 +23,9 @@ type work struct {
 	caller *Caller
 	now    clock.Time
 
-	first    int // The caller's own partition, under whose key origin is sealed.
-	origin   string
-	decision *risk.Decision // Of the movement that is being made, if it is notable.
+	origin          string // Sealed under the key of originPartition, the caller's own.
+	originPartition int
+	decision        *risk.Decision // Of the movement that is being made, if it is notable.
 }
 
 // do runs one command, with the rules of store.Command.
@@ -43,12 +43,12 @@ func (c *Core) doBeside(caller *Caller, want func(*store.Tx), apply func(*work) 
 		origin = key.SealText(vault.Origin, caller.IP+" "+caller.Device)
 	}
 	return c.store.Do(&store.Command{Partitions: partitions, Beside: beside, Want: want, Apply: func(tx *store.Tx) error {
-		return apply(&work{Tx: tx, Settings: c.settings.Load(), caller: caller, now: c.now(), first: partitions[0], origin: origin})
+		return apply(&work{Tx: tx, Settings: c.settings.Load(), caller: caller, now: c.now(), origin: origin, originPartition: partitions[0]})
 	}})
 }
 
-// AtOwner does an op here or, if that needs a partition that is another cell's, there.
-func AtOwner[In, Out any](c *Core, op cluster.Op[In, Out], here func(In) (Out, error), in In) (Out, error) {
+// atOwner does an op here or, if that needs a partition that is another cell's, there.
+func atOwner[In, Out any](c *Core, op cluster.Op[In, Out], here func(In) (Out, error), in In) (Out, error) {
 	out, err := here(in)
 	if referral, elsewhere := errors.AsType[*router.Referral](err); elsewhere {
 		return op.AskOwner(c.cells, referral.Partition, in)
@@ -141,8 +141,18 @@ func (w *work) newRecord(o owner, kind, objectID string, object any) (*store.Rec
 		Partition: o.partition, At: w.now, Type: kind, Merchant: o.merchant, User: o.user, ObjectID: objectID, Object: string(text),
 		KeyID: w.caller.KeyID, RequestID: w.caller.RequestID, Risk: w.decision,
 	}
-	if o.partition == w.first {
+	if o.partition == w.originPartition {
 		r.Origin = w.origin
 	}
 	return r, err
+}
+
+// InHome runs a command on home's books. If it is an operator's, it is journalled.
+func (c *Core) InHome(caller *Caller, action, objectID string, detail any, apply func(*store.Tx) error) error {
+	return c.do(caller, nil, func(w *work) error {
+		if err := apply(w.Tx); err != nil {
+			return err
+		}
+		return w.noteAction(owner{partition: router.Home}, action, objectID, detail)
+	}, router.Home)
 }
