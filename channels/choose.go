@@ -52,7 +52,12 @@ func (c *Channel) asCandidate(need *Need) candidate {
 	return found
 }
 
-const breakerIsOpen = "is failing"
+// The obstacles that callers of consider tell apart.
+const (
+	unfit         = "is not for this payment"
+	isDrained     = "is drained"
+	breakerIsOpen = "is failing"
+)
 
 // Choose returns the channel for a payment, or a problem that says why there is none. It takes no lock and no token.
 func (p *Pool) Choose(need *Need) (Choice, error) {
@@ -64,7 +69,7 @@ func (p *Pool) Choose(need *Need) (Choice, error) {
 		}
 	}
 	if len(candidates) == 0 {
-		return Choice{}, s.explain(need, now)
+		return Choice{}, s.refusal(need, now)
 	}
 	return p.pick(candidates, need, s.routing.weightsAt(now), now), nil
 }
@@ -82,8 +87,6 @@ func (p *Pool) Methods(need Need) (methods []string) {
 	slices.Sort(methods)
 	return slices.Compact(methods)
 }
-
-const unfit = "is not for this payment"
 
 // consider returns a channel as a candidate, or else the words for what stands in the way.
 func (c *Channel) consider(routing *Routing, need *Need, now time.Time) (found candidate, obstacle string) {
@@ -105,7 +108,7 @@ func (c *Channel) consider(routing *Routing, need *Need, now time.Time) (found c
 	case clock.Within(c.Maintenance, now, c.Zone):
 		return found, "is closed for maintenance"
 	case c.drain(now) != nil:
-		return found, "is drained"
+		return found, isDrained
 	}
 
 	found = c.asCandidate(need)
@@ -123,8 +126,8 @@ func (c *Channel) consider(routing *Routing, need *Need, now time.Time) (found c
 	return found, ""
 }
 
-// explain asks for a retry only if a breaker is all that stands in some channel's way, since that passes in seconds.
-func (s *snapshot) explain(need *Need, now time.Time) *problem.Problem {
+// refusal asks for a retry only if a breaker is all that stands in some channel's way, since that passes in seconds.
+func (s *snapshot) refusal(need *Need, now time.Time) *problem.Problem {
 	kind, reasons := problem.NoChannel, []string{}
 	for _, c := range s.channels {
 		_, obstacle := c.consider(s.routing, need, now)

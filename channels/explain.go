@@ -48,7 +48,7 @@ func (p *Pool) Explain(need *Need) (outlook Outlook) {
 			candidates = append(candidates, found)
 		} else if obstacle == unfit {
 			obstacle = c.misfit(s.routing, need)
-		} else if drain := c.drain(now); drain != nil && strings.HasSuffix(obstacle, "drained") {
+		} else if drain := c.drain(now); drain != nil && obstacle == isDrained {
 			obstacle += ": " + drain.Reason
 		} else if obstacle == breakerIsOpen {
 			obstacle += ": its breaker is open"
@@ -56,7 +56,7 @@ func (p *Pool) Explain(need *Need) (outlook Outlook) {
 		outlook.Channels = append(outlook.Channels, Prospect{Name: c.Name, RuledOut: obstacle})
 	}
 	if len(candidates) == 0 {
-		outlook.Why = s.explain(need, now).Error()
+		outlook.Why = s.refusal(need, now).Error()
 		return outlook
 	}
 

@@ -2,13 +2,17 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"tollgate/channels"
 	"tollgate/internal/conf"
+	"tollgate/internal/outbound"
+	"tollgate/internal/problem"
 	"tollgate/router"
 )
 
@@ -88,4 +92,29 @@ func (s *snapshot) addChannel(channel Channel) channels.Member {
 	secure := (&router.CellConfig{Trust: config.Trust}).TLSFor(config.URL)
 	s.channels[channel.Name] = channelClient{config, newHTTPClient(config.URL, secure, upstream)}
 	return channels.Member{Config: channel.Config}
+}
+
+var outcomes = [...]channels.Outcome{
+	channels.Took: channels.Succeeded, channels.PayerDeclined: channels.Declined, channels.TurnedAway: channels.NotSent,
+	channels.Lost: channels.Unknown, channels.Excused: channels.Refused,
+}
+
+func (g *Gateway) sendToChannel(x *exchange, channel *channels.Channel, call string, timeouts outbound.Timeouts) (channels.Verdict, *problem.Problem) {
+	to, known := x.config.channels[channel.Name]
+	if !known { // A reload has come between the route and the pool.
+		return channels.TurnedAway, refusals[unreachable]
+	}
+	x.ctx.Response.Reset()
+	x.channel = channel.Name
+	began := g.now()
+	left := min(timeouts.Total, max(x.deadline().Sub(began), time.Millisecond))
+	result, _ := x.sendOverHTTP(to.client, began.Add(left), timeouts.Read)
+	verdict := to.verdict(result, &x.ctx.Response)
+	channel.Count(call, outcomes[verdict], g.now().Sub(began))
+	return verdict, cmp.Or(channelRefusals[result], refusals[result])
+}
+
+var channelRefusals = map[delivery]*problem.Problem{
+	busy:        errChannelsFull,
+	unreachable: problem.Unavailable.New("no channel that could take this can be reached; try again shortly"),
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -54,7 +53,7 @@ func (g *Gateway) forwardToChannel(x *exchange) *problem.Problem {
 			return errNoSuchChannel
 		}
 		if need.Among = []string{pin}; x.isFollowUp() {
-			return g.followUp(x, channel)
+			return g.followUp(x, channel, channel.Timeouts.Refund)
 		}
 	}
 	need.Amount, _ = strconv.ParseInt(string(header.Peek(headerAmount)), 10, 64)
@@ -67,39 +66,37 @@ func (g *Gateway) forwardToChannel(x *exchange) *problem.Problem {
 	return g.charge(x, need, charges.NewKey(r.Merchant, r.User, r.IdempotencyKey))
 }
 
+// capUse returns a charge's part of a channel's cap for the day.
+func capUse(c *channels.Channel, need *channels.Need, now time.Time) charges.Use {
+	if c == nil || c.DailyCap[need.Currency] == 0 {
+		return charges.Use{}
+	}
+	return charges.Use{Name: c.Name + "/" + need.Currency + "/" + c.Zone.Day(clock.At(now)), Amount: need.Amount, Cap: c.DailyCap[need.Currency]}
+}
+
+func (s *snapshot) capLeft(c *channels.Channel, need *channels.Need, now time.Time) (left, whole int64) {
+	use := capUse(c, need, now)
+	return use.Cap - s.book.Used(use.Name), use.Cap
+}
+
 // charge tries channels for as long as none can have acted.
 func (g *Gateway) charge(x *exchange, need *channels.Need, key charges.Key) (refusal *problem.Problem) {
-	useOf := func(c *channels.Channel) (use charges.Use) {
-		if c != nil && c.DailyCap[need.Currency] > 0 {
-			use = charges.Use{Name: c.Name + "/" + need.Currency + "/" + c.Zone.Day(clock.At(x.began)), Amount: need.Amount, Cap: c.DailyCap[need.Currency]}
-		}
-		return use
-	}
-	need.CapLeft = func(c *channels.Channel) (left, whole int64) {
-		use := useOf(c)
-		return use.Cap - x.config.book.Used(use.Name), use.Cap
-	}
+	book := x.config.book
+	need.CapLeft = func(c *channels.Channel) (left, whole int64) { return x.config.capLeft(c, need, x.began) }
 	for {
 		choice, none := g.Channels.Choose(need)
-		offered, use := "", useOf(choice.Channel)
+		offered, use := "", capUse(choice.Channel, need, x.began)
 		if none == nil {
-			offered, need.Tried = choice.Name, append(need.Tried, choice.Name)
+			offered = choice.Name
 		}
-		earlier, err := x.config.book.Assign(key, offered, use, x.began, x.began.Add(-x.config.ChargeMemory))
-		switch {
+		switch earlier, err := book.Assign(key, offered, use, x.began, x.began.Add(-x.config.ChargeMemory)); {
 		case errors.Is(err, charges.ErrOverCap):
-			need.Tried = need.Tried[:len(need.Tried)-1] // It is now known to be full, and the refusal can say so.
-			continue
-		case errors.Is(err, charges.ErrUnsure):
-			return errChargesUnknown
+			continue // The channel is now known to be full, and the refusal can say so.
 		case err != nil:
-			g.log.Error("cannot record a charge", "error", err)
-			return errBookFailed
-		case earlier != "" && (g.Channels.Named(earlier) == nil || !slices.Contains(need.Among, earlier)):
-			return errKeyElsewhere
+			return g.refuseForBook(err)
 		case earlier != "":
-			return g.repeat(x, key, g.Channels.Named(earlier), useOf)
-		case none != nil && x.channel == "" && refusal == nil:
+			return g.repeat(x, need, key, earlier)
+		case none != nil && len(need.Tried) == 0:
 			refusal, _ = errors.AsType[*problem.Problem](none)
 			return refusal
 		case none != nil:
@@ -107,73 +104,58 @@ func (g *Gateway) charge(x *exchange, need *channels.Need, key charges.Key) (ref
 		}
 
 		verdict := channels.TurnedAway
-		refusal, x.chosen = errChannelsFull, choice.Why
+		refusal, x.chosen, need.Tried = errChannelsFull, choice.Why, append(need.Tried, choice.Name)
 		_ = choice.Charge(need, func() channels.Verdict { // If it does not call this, the refusal above is the cause.
 			verdict, refusal = g.sendToChannel(x, choice.Channel, "send", choice.Timeouts.Pay)
 			return verdict
 		})
 		if verdict == channels.PayerDeclined && use.Name != "" {
-			_ = x.config.book.Free(use) // Failing leaves the cap on the safe side.
+			_ = book.Free(use) // Failing leaves the cap on the safe side.
 		} else if verdict == channels.Excused && use.Name != "" {
-			_ = x.config.book.Suspend(key, use)
+			_ = book.Suspend(key, use)
 		}
 		if verdict != channels.TurnedAway {
 			return refusal
 		}
-		if withdrawn, _ := x.config.book.Withdraw(key, use); !withdrawn || !g.now().Before(x.began.Add(x.route.Timeout)) {
+		if withdrawn, _ := book.Withdraw(key, use); !withdrawn || !g.now().Before(x.deadline()) {
 			return refusal
 		}
 	}
 }
 
 // repeat sends a charge where it went before. If it was a mistake then, it may be taken now, so it needs room in the cap.
-func (g *Gateway) repeat(x *exchange, key charges.Key, channel *channels.Channel, useOf func(*channels.Channel) charges.Use) *problem.Problem {
-	if err := x.config.book.Resume(key, useOf(channel)); errors.Is(err, charges.ErrOverCap) {
+func (g *Gateway) repeat(x *exchange, need *channels.Need, key charges.Key, earlier string) *problem.Problem {
+	channel := g.Channels.Named(earlier)
+	if channel == nil || !slices.Contains(need.Among, earlier) {
+		return errKeyElsewhere
+	}
+	if err := x.config.book.Resume(key, capUse(channel, need, x.began)); err != nil {
+		return g.refuseForBook(err)
+	}
+	x.chosen = "a repeat"
+	return g.followUp(x, channel, channel.Timeouts.Pay)
+}
+
+func (g *Gateway) refuseForBook(err error) *problem.Problem {
+	switch {
+	case errors.Is(err, charges.ErrOverCap):
 		return errRepeatOverCap
-	} else if err != nil {
+	case errors.Is(err, charges.ErrUnsure):
+		return errChargesUnknown
+	default:
 		g.log.Error("cannot record a charge", "error", err)
 		return errBookFailed
 	}
-	x.chosen = "a repeat"
-	return g.followUp(x, channel)
 }
 
-// followUp sends a query, a refund or a repeat, which neither a drain nor a breaker stops.
-func (g *Gateway) followUp(x *exchange, channel *channels.Channel) *problem.Problem {
+// followUp sends a query, a refund or a repeat, which neither a drain nor a breaker stops. The timeouts are for a write.
+func (g *Gateway) followUp(x *exchange, channel *channels.Channel, timeouts outbound.Timeouts) *problem.Problem {
 	if channel.Pace() != nil {
 		return errChannelsFull
 	}
-	timeouts := channel.Timeouts.Refund
-	if x.ctx.IsGet() || x.ctx.IsHead() {
+	if x.reads() {
 		timeouts = channel.Timeouts.Query
-	} else if x.chosen != "" {
-		timeouts = channel.Timeouts.Pay
 	}
 	_, refusal := g.sendToChannel(x, channel, "follow_up", timeouts)
 	return refusal
-}
-
-var outcomes = [...]channels.Outcome{
-	channels.Took: channels.Succeeded, channels.PayerDeclined: channels.Declined, channels.TurnedAway: channels.NotSent,
-	channels.Lost: channels.Unknown, channels.Excused: channels.Refused,
-}
-
-func (g *Gateway) sendToChannel(x *exchange, channel *channels.Channel, call string, timeouts outbound.Timeouts) (channels.Verdict, *problem.Problem) {
-	to, known := x.config.channels[channel.Name]
-	if !known { // A reload has come between the route and the pool.
-		return channels.TurnedAway, refusals[unreachable]
-	}
-	x.ctx.Response.Reset()
-	x.channel = channel.Name
-	began := g.now()
-	left := min(timeouts.Total, max(x.began.Add(x.route.Timeout).Sub(began), time.Millisecond))
-	result, _ := x.sendOverHTTP(to.client, began.Add(left), timeouts.Read)
-	verdict := to.verdict(result, &x.ctx.Response)
-	channel.Count(call, outcomes[verdict], g.now().Sub(began))
-	return verdict, cmp.Or(channelRefusals[result], refusals[result])
-}
-
-var channelRefusals = map[delivery]*problem.Problem{
-	busy:        errChannelsFull,
-	unreachable: problem.Unavailable.New("no channel that could take this can be reached; try again shortly"),
 }

@@ -57,7 +57,7 @@ func (g *Gateway) claimInFleet(x *exchange) error {
 	if x.route.Channels != nil { // Whatever the cells are, this goes to none of them.
 		// X-Channel is not signed, so a replay could name a channel that has not seen its key. Only the book prevents that,
 		// and only for a charge.
-		harmless = x.route.Idempotent && (!x.isFollowUp() || x.ctx.IsGet() || x.ctx.IsHead())
+		harmless = x.route.Idempotent && (!x.isFollowUp() || x.reads())
 	}
 	return g.fleetNonces.Claim(x.merchant.id, x.nonce, x.signedAt, x.began, x.config.ReplayWindow, !harmless)
 }

@@ -79,12 +79,15 @@ func (g *Gateway) follow(x *exchange, referral *router.Referral) bool {
 		x.referredAt = time.Now()
 	}
 	owners := x.config.Owners
-	return owners.Follow(referral, x.instance.Cell.Name, x.referredAt) && g.now().Before(x.began.Add(x.route.Timeout)) &&
+	return owners.Follow(referral, x.instance.Cell.Name, x.referredAt) && g.now().Before(x.deadline()) &&
 		(referral.Moving || x.config.table.Has(owners.Of(x.partition)))
 }
 
+func (x *exchange) deadline() time.Time { return x.began.Add(x.route.Timeout) }
+
+// deduplicated reports whether the receiver acts once, however often it gets the request.
 func (x *exchange) deduplicated() bool {
-	keyed := len(x.call.Request.IdempotencyKey) > 0 || x.ctx.IsGet() || x.ctx.IsHead()
+	keyed := len(x.call.Request.IdempotencyKey) > 0 || x.reads()
 	return x.config.overLink || x.route.Idempotent && keyed
 }
 
@@ -98,7 +101,7 @@ func (x *exchange) findWay() {
 
 // tryInstances goes through the partition's instances, or only one cell's, until one may have the request.
 func (g *Gateway) tryInstances(x *exchange, only *router.Cell) delivery {
-	result, deadline := blocked, x.began.Add(x.route.Timeout)
+	result, deadline := blocked, x.deadline()
 	for instance := range x.way.Candidates() {
 		if only != nil && instance.Cell != only {
 			continue

@@ -71,7 +71,7 @@ func (g *Gateway) rank(x *exchange) *problem.Problem {
 
 // priority is the route's, or else what the call is in Tollgate's own API. Of another's, only the method is known.
 func (x *exchange) priority() limiter.Priority {
-	reads, path := x.ctx.IsGet() || x.ctx.IsHead(), x.ctx.Path()
+	reads, path := x.reads(), x.ctx.Path()
 	if x.route.Priority != 0 {
 		return x.route.Priority
 	}

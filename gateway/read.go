@@ -92,6 +92,8 @@ func (x *exchange) read() (refusal *problem.Problem) {
 	return nil
 }
 
+func (x *exchange) reads() bool { return x.ctx.IsGet() || x.ctx.IsHead() }
+
 func framedTwice(header *fasthttp.RequestHeader) bool {
 	var length, encoding bool
 	for name := range header.AllInOrder() {

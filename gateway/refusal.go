@@ -15,7 +15,7 @@ type wording struct {
 	series        string
 }
 
-func word(refusal *problem.Problem) wording {
+func wordingOf(refusal *problem.Problem) wording {
 	const id = "(id)"
 	body := refusal.JSON(id)
 	at := bytes.LastIndex(body, []byte(id)) // The detail may quote anything, but it comes earlier.
@@ -25,12 +25,12 @@ func word(refusal *problem.Problem) wording {
 // floodWordings are those that a flood meets, by their detail. Were each worded afresh, the garbage would swell
 // the heap to twice what the flood's connections need.
 var floodWordings = func() map[string]wording {
-	all := map[string]wording{errTooManyCallers.Detail: word(errTooManyCallers), errNoncesFull.Detail: word(errNoncesFull)}
+	all := map[string]wording{errTooManyCallers.Detail: wordingOf(errTooManyCallers), errNoncesFull.Detail: wordingOf(errNoncesFull)}
 	for _, why := range sheddings {
-		all[why.refusal.Detail] = word(why.refusal)
+		all[why.refusal.Detail] = wordingOf(why.refusal)
 	}
 	for _, refusal := range rateRefusals {
-		all[refusal.Detail] = word(refusal)
+		all[refusal.Detail] = wordingOf(refusal)
 	}
 	return all
 }()
@@ -39,7 +39,7 @@ var floodWordings = func() map[string]wording {
 func (x *exchange) refuse(refusal *problem.Problem) {
 	w, ready := floodWordings[refusal.Detail]
 	if !ready {
-		w = word(refusal)
+		w = wordingOf(refusal)
 	}
 	response := &x.ctx.Response
 	response.Reset()

@@ -115,7 +115,7 @@ func (x *exchange) writeRequest() error {
 	defer x.client.ReleaseWriter(writer)
 	head := append(append(append(writer.AvailableBuffer(), r.Method...), ' '), r.Target...)
 	head = append(append(head, " HTTP/1.1\r\nHost: "...), x.client.Addr...)
-	if len(r.Body) > 0 || !x.ctx.IsGet() && !x.ctx.IsHead() {
+	if len(r.Body) > 0 || !x.reads() {
 		head = strconv.AppendInt(append(head, "\r\nContent-Length: "...), int64(len(r.Body)), 10)
 	}
 	for name, value := range r.Headers.All() {
