@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/money"
 	"tollgate/internal/sign"
 	"tollgate/router"
@@ -197,12 +198,7 @@ func (l *Load) openLoop(ctx context.Context, began time.Time) func() (time.Time,
 
 func (l *Load) showProgress(ctx context.Context, t *tally) {
 	var last Report
-	for tick := time.Tick(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for range clock.Ticks(ctx, time.Second) {
 		r := t.report()
 		fmt.Fprintf(l.Progress, "%4.0fs %9.0f/s   p50 %7.2f ms   p99 %7.2f ms   %d failed\n",
 			r.Seconds, float64(r.Requests-last.Requests)/(r.Seconds-last.Seconds), r.P50, r.P99, r.Failed)

@@ -114,7 +114,7 @@ func (p *Pool) Named(name string) *Channel {
 
 // Run ticks until ctx ends.
 func (p *Pool) Run(ctx context.Context) {
-	for tick := time.Tick(TickEvery); ctx.Err() == nil; <-tick {
+	for range clock.NowAndTicks(ctx, TickEvery) {
 		p.Tick()
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"tollgate/gateway/charges"
 	"tollgate/gateway/replay"
+	"tollgate/internal/clock"
 	"tollgate/internal/problem"
 )
 
@@ -73,7 +74,7 @@ func (g *Gateway) TendFleet(ctx context.Context) {
 
 	var known []string
 	var complained time.Time
-	for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; <-tick {
+	for range clock.NowAndTicks(ctx, 200*time.Millisecond) {
 		s := g.snapshot.Load()
 		if s.book == nil {
 			continue

@@ -12,6 +12,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/link"
 	"tollgate/internal/sock"
@@ -28,14 +29,10 @@ var ReadyOp = cluster.Op[cluster.None, cluster.None]{Name: "ready"}
 
 // Watch checks and weighs the instances, and notes each cell's load, until ctx ends.
 func (g *Gateway) Watch(ctx context.Context) {
-	for tick := time.Tick(roundEvery); ctx.Err() == nil; {
+	for range clock.NowAndTicks(ctx, roundEvery) {
 		for each := g; each != nil; each = each.shadow.Load() {
 			go each.CheckInstances() // A hung instance must not hold up the round.
 			each.Round()
-		}
-		select {
-		case <-ctx.Done():
-		case <-tick:
 		}
 	}
 }

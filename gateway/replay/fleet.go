@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/redis"
 )
 
@@ -159,7 +160,7 @@ func (f *Fleet) Needed() bool {
 func (f *Fleet) Run(ctx context.Context) {
 	var mended uint64
 	var swept time.Time
-	for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-tick {
+	for range clock.NowAndTicks(ctx, 50*time.Millisecond) {
 		if outages := f.conn.Outages(); outages != mended && f.conn.Up() && f.refill() == nil {
 			mended = outages
 		}

@@ -126,14 +126,10 @@ func (s *Server) SampleTraffic(ctx context.Context) {
 		}
 		return newReading(time.Now(), metrics.String(), views)
 	}
-	for tick, last := time.Tick(sampleEvery), read(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			next := read()
-			s.history.add(next.since(last))
-			last = next
-		}
+	last := read()
+	for range clock.Ticks(ctx, sampleEvery) {
+		next := read()
+		s.history.add(next.since(last))
+		last = next
 	}
 }

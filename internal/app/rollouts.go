@@ -27,13 +27,8 @@ func (p *process) steerGateway() {
 	})
 	p.background(p.gateway.Watch)
 	p.background(func(ctx context.Context) {
-		for tick := time.Tick(judgeEvery); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-tick:
-				p.judgeCanaries()
-			}
+		for range clock.Ticks(ctx, judgeEvery) {
+			p.judgeCanaries()
 		}
 	})
 }

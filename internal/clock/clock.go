@@ -1,4 +1,4 @@
-// Package clock holds time as the books keep it.
+// Package clock holds time as the books keep it and the config writes it, and the ticks of background work.
 package clock
 
 import (

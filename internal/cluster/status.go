@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"tollgate/internal/clock"
 	"tollgate/router"
 )
 
@@ -50,13 +51,9 @@ func (s Status) Owned() []*Partition {
 
 // Watch refreshes until ctx ends, and calls then after each round.
 func (c *Cluster) Watch(ctx context.Context, then func()) {
-	for tick := time.Tick(refreshEvery); ; then() {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			c.Refresh()
-		}
+	for range clock.Ticks(ctx, refreshEvery) {
+		c.Refresh()
+		then()
 	}
 }
 

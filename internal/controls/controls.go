@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/problem"
 	"tollgate/router"
@@ -115,12 +116,8 @@ func (b *Board) Refresh() error { return b.sync(nil) }
 
 // Run refreshes until ctx ends. While the original cannot be reached, the copy stays in force.
 func (b *Board) Run(ctx context.Context) {
-	for tick := time.Tick(refreshEvery); ctx.Err() == nil; {
+	for range clock.NowAndTicks(ctx, refreshEvery) {
 		_ = b.Refresh()
-		select {
-		case <-ctx.Done():
-		case <-tick:
-		}
 	}
 }
 

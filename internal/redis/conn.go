@@ -18,6 +18,8 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/redis/rueidis"
+
+	"tollgate/internal/clock"
 )
 
 const beatEvery = 200 * time.Millisecond
@@ -51,15 +53,7 @@ func Open(config *Config, log *slog.Logger, now func() time.Time) *Conn {
 // Run watches Redis, and picks it up after each outage, until ctx ends. Then it disconnects.
 func (c *Conn) Run(ctx context.Context) {
 	var complained time.Time
-	for tick := time.Tick(beatEvery); ; {
-		select {
-		case <-ctx.Done():
-			if s := c.session.Swap(nil); s != nil {
-				s.close()
-			}
-			return
-		case <-tick:
-		}
+	for range clock.Ticks(ctx, beatEvery) {
 		if s := c.session.Load(); s != nil {
 			_ = c.within(s, func(ctx context.Context, _ rueidis.Client) error { return c.beat(ctx, s, false) })
 		} else if err := c.connect(true); err == nil {
@@ -68,6 +62,9 @@ func (c *Conn) Run(ctx context.Context) {
 			complained = time.Now()
 			c.log.Warn("cannot connect to Redis", "error", err)
 		}
+	}
+	if s := c.session.Swap(nil); s != nil {
+		s.close()
 	}
 }
 

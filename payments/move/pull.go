@@ -10,6 +10,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/problem"
 	"tollgate/payments/store"
@@ -55,14 +56,9 @@ func (m *Mover) pull(step cluster.Step) error {
 }
 
 func (p *pull) keepAlive(ctx context.Context) {
-	for tick := time.Tick(renewEvery); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick: // If these fail for long, the next step finds the move called off.
-			_, _ = p.renew(p.ticket)
-			_, _ = renewOp.Ask(p.cells, p.source, p.ticket)
-		}
+	for range clock.Ticks(ctx, renewEvery) { // If these fail for long, the next step finds the move called off.
+		_, _ = p.renew(p.ticket)
+		_, _ = renewOp.Ask(p.cells, p.source, p.ticket)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 	"golang.org/x/time/rate"
 
+	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/payments/store"
 	"tollgate/router"
@@ -25,7 +26,8 @@ func (m *Mover) Run(ctx context.Context) {
 	for _, job := range []func(context.Context) error{m.Tend, m.clear} { // Apart, since clearing can take long.
 		jobs.Go(func() {
 			complaints := rate.Sometimes{Interval: 10 * time.Second}
-			for tick, last := time.Tick(tendMovesEvery), (time.Time{}); ctx.Err() == nil; <-tick {
+			var last time.Time
+			for range clock.NowAndTicks(ctx, tendMovesEvery) {
 				if time.Since(last) < tendEvery && !m.moving.Load() {
 					continue
 				}

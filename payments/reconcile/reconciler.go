@@ -96,13 +96,9 @@ func (r *Reconciler) source(name string) (source, error) {
 
 // Run keeps the schedule until ctx ends, and then ends the jobs under way. They are taken up again at the next start.
 func (r *Reconciler) Run(ctx context.Context) {
-	for tick := time.Tick(tendEvery); ctx.Err() == nil; {
+	for range clock.NowAndTicks(ctx, tendEvery) {
 		if err := r.Tend(ctx); err != nil && ctx.Err() == nil && !store.Elsewhere(err) {
 			r.complaints.Do(func() { r.log.Warn("reconciliation or settlement is held up, and will be tried again", "error", err) })
-		}
-		select {
-		case <-ctx.Done():
-		case <-tick:
 		}
 	}
 	r.stop()

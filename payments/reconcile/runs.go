@@ -210,12 +210,8 @@ func (j *job) save(change func(*Run)) error {
 
 // beat saves the job's progress until ctx ends. It ends the job before its hold can lapse.
 func (j *job) beat(ctx context.Context, abandon context.CancelCauseFunc) {
-	for tick, held := time.Tick(beatEvery), time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	held := time.Now()
+	for range clock.Ticks(ctx, beatEvery) {
 		if err := j.save(j.report); err == nil {
 			held = time.Now()
 		} else if errors.Is(err, errOvertaken) || store.Elsewhere(err) || time.Since(held) > holdFor/2 {
