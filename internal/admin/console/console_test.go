@@ -102,6 +102,19 @@ func TestEveryPageNeedsASessionAndHasThePolicy(t *testing.T) {
 	}
 }
 
+func TestAFormCannotRepeatAFieldWithoutEnd(t *testing.T) {
+	r := newRig(t)
+	cookie, _ := r.signIn("")
+	part := func(name string) string {
+		return "--b\r\nContent-Disposition: form-data; name=" + name + "\r\n\r\nx\r\n"
+	}
+	form := strings.Repeat(part("do"), 100) + part("file") + "--b--\r\n"
+	answer := r.send(http.MethodPost, "/nowhere", form, cookie, "Content-Type", "multipart/form-data; boundary=b")
+	if !strings.Contains(answer.Body.String(), "message too large") {
+		t.Errorf("got %d: %s", answer.Code, answer.Body)
+	}
+}
+
 func TestFormsFromAnotherOriginAreRefused(t *testing.T) {
 	r := newRig(t)
 	cookie, _ := r.signIn("")

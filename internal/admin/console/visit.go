@@ -61,7 +61,8 @@ func (v *visit) readForm() error {
 		return err
 	}
 	const mostFields = 8
-	for v.form = (url.Values{}); len(v.form) < mostFields; {
+	v.form = url.Values{}
+	for range mostFields {
 		if v.file, err = parts.NextPart(); err != nil || v.file.FormName() == "file" {
 			return err
 		}
