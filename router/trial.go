@@ -29,9 +29,9 @@ type Trial struct {
 
 // A Halt is a rollback that is in force at this gateway, whether or not the controls have it.
 type Halt struct {
-	Reason              string
-	Operator, RequestID string // Empty if it is the gateway's own verdict.
-	At                  clock.Time
+	Reason                  string
+	Operator, RequestID, IP string // Empty if it is the gateway's own verdict.
+	At                      clock.Time
 }
 
 // SetRollouts puts rollouts in force, by the name of their cell. Calls must not overlap.

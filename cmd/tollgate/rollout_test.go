@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -62,6 +63,9 @@ func TestRolloutOnPostgreSQL(t *testing.T) {
 	percentEverywhere(30)
 	contains(t, s.run(0, "admin", "rollback", "cell-0", "--reason", "a hunch"), "rolled_back", "a hunch")
 	percentEverywhere(0)
+
+	journalled := regexp.MustCompile(`"origin":"[^"]+","object_id":"rollout/cell-0"`).FindAllString(s.run(0, "audit", "export"), -1)
+	equal(t, "the start, the advance and the rollback are journalled with their address", len(journalled) >= 3, true)
 
 	s.run(0, "admin", "non-core-off", "--reason", "a sale")
 	contains(t, s.run(0, "admin", "load"), "turned the non-core routes off", at[4])

@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/cluster"
-	"tollgate/internal/controls"
 	"tollgate/internal/id"
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
@@ -122,15 +121,6 @@ func addressOf(r *http.Request) string {
 	return host
 }
 
-// control sets one of the deployment's controls, or removes it if the value is nil.
-func (s *Server) control(r *http.Request, operator Operator, key string, value []byte) error {
-	err := s.process.Controls.Set(controls.Change{Operator: operator.Name, RequestID: r.Header.Get(headerRequestID), IP: addressOf(r), Key: key, Value: value})
-	if err == nil {
-		s.log.Info("an operator has changed a control", "operator", operator.Name, "control", key, "value", string(value))
-	}
-	return err
-}
-
 // An Identity is an operator, as their token makes them.
 type Identity struct {
 	Name      string `json:"name"`
@@ -143,7 +133,7 @@ func (s *Server) showIdentity(_ *http.Request, o Operator) (any, error) {
 }
 
 func (s *Server) listCells(*http.Request, Operator) (any, error) {
-	return map[string]any{"data": cluster.Summarise(s.process.Cells.Refresh())}, nil
+	return List[cluster.Summary]{Data: cluster.Summarise(s.process.Cells.Refresh())}, nil
 }
 
 // passToCell sends a call to the owner of what its path names. Any cell answers the rest, by asking the others.

@@ -1,12 +1,9 @@
 package admin
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"tollgate/channels"
 	"tollgate/internal/clock"
@@ -72,8 +69,7 @@ func (s *Server) drain(r *http.Request, operator Operator) (any, error) {
 		return nil, problem.NotFound.New("there is no such channel; there are %v", known)
 	}
 	drain := channels.Drain{Reason: request.Reason, Until: clock.At(time.Now()).Add(time.Duration(request.Seconds) * time.Second)}
-	value, err := json.Marshal(drain)
-	return drain, cmp.Or(err, s.control(r, operator, drainPrefix+name, value))
+	return drain, s.control(r, operator, drainPrefix+name, drain)
 }
 
 func (s *Server) undrain(r *http.Request, operator Operator) (any, error) {

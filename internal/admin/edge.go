@@ -1,10 +1,7 @@
 package admin
 
 import (
-	"cmp"
 	"net/http"
-
-	"github.com/go-json-experiment/json"
 
 	"tollgate/internal/controls"
 	"tollgate/limiter"
@@ -33,8 +30,7 @@ func (s *Server) turnNonCoreOff(r *http.Request, operator Operator) (any, error)
 	if err != nil {
 		return nil, err
 	}
-	value, err := json.Marshal(request)
-	return request, cmp.Or(err, s.control(r, operator, nonCoreKey, value))
+	return request, s.control(r, operator, nonCoreKey, request)
 }
 
 func (s *Server) turnNonCoreOn(r *http.Request, operator Operator) (any, error) {

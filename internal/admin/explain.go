@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"tollgate/channels"
 	"tollgate/client"
 	"tollgate/internal/cluster"
@@ -89,17 +87,13 @@ func readQuestion(query url.Values) (channels.Question, error) {
 	return q, nil
 }
 
-func (s *Server) readPayment(paymentID string, operator Operator) (p *client.Payment, err error) {
+func (s *Server) readPayment(paymentID string, operator Operator) (*client.Payment, error) {
 	partition, isID := id.Payment.Partition(paymentID)
 	if !isID {
 		return nil, problem.NotFound.New("there is no such payment")
 	}
-	reply, err := s.process.Cells.ToOwner(partition, link.Request{Method: []byte(http.MethodGet), Target: []byte("/payments/" + paymentID), User: []byte(operator.Name)})
-	if err != nil {
-		return nil, err
-	} else if reply.Status != http.StatusOK {
-		return nil, RefusalIn(reply.Body)
-	}
-	err = json.Unmarshal(reply.Body, &p)
-	return p, err
+	return read[*client.Payment](func(request link.Request) (link.Reply, error) {
+		request.User = []byte(operator.Name)
+		return s.process.Cells.ToOwner(partition, request)
+	}, "/payments/"+paymentID)
 }

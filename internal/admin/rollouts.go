@@ -88,7 +88,7 @@ func (s *Server) listRollouts(*http.Request, Operator) (any, error) {
 			views = append(views, viewOf(cell, rollout))
 		}
 	}
-	return map[string]any{"data": views}, nil
+	return List[RolloutView]{Data: views}, nil
 }
 
 func (s *Server) startRollout(r *http.Request, operator Operator) (any, error) {
@@ -122,19 +122,6 @@ func (s *Server) advanceRollout(r *http.Request, operator Operator) (any, error)
 	})
 }
 
-// A Reason is why an operator does something, for the journal.
-type Reason struct {
-	Reason string `json:"reason"`
-}
-
-func decodeReason(r *http.Request) (Reason, error) {
-	request, err := decode[Reason](r)
-	if err == nil && (request.Reason == "" || len(request.Reason) > 500) {
-		err = problem.InvalidRequest.New("give a reason of up to 500 bytes")
-	}
-	return request, err
-}
-
 func (s *Server) rollBack(r *http.Request, operator Operator) (any, error) {
 	request, err := decodeReason(r)
 	if err != nil {
@@ -146,7 +133,7 @@ func (s *Server) rollBack(r *http.Request, operator Operator) (any, error) {
 	}
 	trial := cell.Trial()
 	if trial != nil { // Before the controls are asked, since the canary may be why they do not answer.
-		trial.Halt(router.Halt{Reason: request.Reason, Operator: operator.Name, RequestID: r.Header.Get(headerRequestID), At: clock.At(time.Now())})
+		trial.Halt(router.Halt{Reason: request.Reason, Operator: operator.Name, RequestID: r.Header.Get(headerRequestID), IP: addressOf(r), At: clock.At(time.Now())})
 	}
 	view, err := s.changeRollout(r, operator, func(_ *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
 		switch was.Stage {
@@ -179,8 +166,7 @@ func (s *Server) changeRollout(r *http.Request, operator Operator, change func(*
 	if err != nil {
 		return nil, err
 	}
-	by := controls.Change{Operator: operator.Name, RequestID: r.Header.Get(headerRequestID)}
-	next, err := ChangeRollout(s.process.Controls, by, cell.Name, func(was router.Rollout) (router.Rollout, error) {
+	next, err := ChangeRollout(s.process.Controls, changeBy(r, operator), cell.Name, func(was router.Rollout) (router.Rollout, error) {
 		if !was.IsFor(cell.CellConfig) {
 			was = router.Rollout{}
 		}

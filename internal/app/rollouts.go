@@ -47,7 +47,7 @@ func (p *process) judgeCanaries() {
 				next, changed = verdict, true
 			}
 			if _, halt := trial.InForce(); halt != nil && halt.Operator != "" {
-				by.Operator, by.RequestID = halt.Operator, halt.RequestID
+				by.Operator, by.RequestID, by.IP = halt.Operator, halt.RequestID, halt.IP
 			}
 		}
 		if _, busy := p.recording.Load(cell); !changed || busy {
