@@ -2,6 +2,9 @@ package app
 
 import (
 	"cmp"
+	"crypto/rand"
+	_ "embed" // For the first config.
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,9 +13,14 @@ import (
 	"path/filepath"
 	"strings"
 
+	"tollgate/channels/sim"
+	"tollgate/internal/conf"
 	"tollgate/internal/statefile"
 	"tollgate/payments/store"
 )
+
+//go:embed up.yaml
+var upConfig string
 
 // The files in a folder made by up.
 const (
@@ -76,3 +84,39 @@ func (a *Addresses) refuseLostBooks(c *Config, dir string) error {
 	}
 	return nil
 }
+
+func (o UpOptions) writeFirstConfig() error {
+	path := filepath.Join(o.Dir, configName)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if o.Cells < 0 || o.Cells > maxUpCells {
+		return fmt.Errorf("give --cells from 1 to %d", maxUpCells)
+	}
+	key := make([]byte, 32)
+	rand.Read(key)
+	values := map[string]string{
+		"LISTEN": cmp.Or(o.Listen, "127.0.0.1:8080"), "ADMIN_LISTEN": cmp.Or(o.AdminListen, "127.0.0.1:9090"),
+		"WEBHOOK_SECRET": "whsec_" + base64.StdEncoding.EncodeToString(key),
+	}
+	values["SIMULATOR_SECRET"] = newSecret()
+	values["API_V3_KEY"] = values["SIMULATOR_SECRET"][:32]
+	for _, name := range []string{"LISTEN", "ADMIN_LISTEN"} {
+		if !conf.IsAddress(values[name]) {
+			return fmt.Errorf("%q is not an address like 127.0.0.1:8080", values[name])
+		}
+	}
+	text := os.Expand(upConfig, func(name string) string {
+		values[name] = cmp.Or(values[name], newSecret())
+		return values[name]
+	})
+	for i := range max(o.Cells, 1) {
+		text += fmt.Sprintf("  - {name: cell-%d, instances: [\"link://127.0.0.1:0\"], database: cell-%[1]d.db}\n", i)
+	}
+	if err := cmp.Or(os.MkdirAll(o.Dir, 0o700), sim.WriteKeys(filepath.Join(o.Dir, "simulator-keys"))); err != nil {
+		return err
+	}
+	return statefile.WriteText(path, []byte(text)) // It has the only copy of the master key, so it is on disk before any books are.
+}
+
+func newSecret() string { return "tg" + strings.ToLower(rand.Text()+rand.Text()) }

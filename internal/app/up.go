@@ -3,29 +3,20 @@ package app
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	_ "embed"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"tollgate/channels/sim"
-	"tollgate/internal/conf"
 	"tollgate/internal/statefile"
 	"tollgate/router"
 )
-
-//go:embed up.yaml
-var upConfig string
 
 // maxUpCells keeps one machine's cells within its memory: each SQLite cell may cache 128 MiB.
 const maxUpCells = 16
@@ -192,40 +183,3 @@ func (u *up) serveArrivals() error {
 }
 
 func (u *up) saveAddresses() error { return statefile.Write(filepath.Join(u.dir, addressesName), u.at) }
-
-func (o UpOptions) writeFirstConfig() error {
-	path := filepath.Join(o.Dir, configName)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if o.Cells < 0 || o.Cells > maxUpCells {
-		return fmt.Errorf("give --cells from 1 to %d", maxUpCells)
-	}
-	key := make([]byte, 32)
-	rand.Read(key)
-	values := map[string]string{
-		"LISTEN": cmp.Or(o.Listen, "127.0.0.1:8080"), "ADMIN_LISTEN": cmp.Or(o.AdminListen, "127.0.0.1:9090"),
-		"WEBHOOK_SECRET": "whsec_" + base64.StdEncoding.EncodeToString(key),
-	}
-	values["SIMULATOR_SECRET"] = newSecret()
-	values["API_V3_KEY"] = values["SIMULATOR_SECRET"][:32]
-	for _, name := range []string{"LISTEN", "ADMIN_LISTEN"} {
-		if !conf.IsAddress(values[name]) {
-			return fmt.Errorf("%q is not an address like 127.0.0.1:8080", values[name])
-		}
-	}
-	text := os.Expand(upConfig, func(name string) string {
-		values[name] = cmp.Or(values[name], newSecret())
-		return values[name]
-	})
-	for i := range max(o.Cells, 1) {
-		text += fmt.Sprintf("  - {name: cell-%d, instances: [\"link://127.0.0.1:0\"], database: cell-%[1]d.db}\n", i)
-	}
-	// By way of another name, so that a crash cannot leave half a config to be reused.
-	if err := cmp.Or(os.MkdirAll(o.Dir, 0o700), sim.WriteKeys(filepath.Join(o.Dir, "simulator-keys")), os.WriteFile(path+".new", []byte(text), 0o600)); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
-
-func newSecret() string { return "tg" + strings.ToLower(rand.Text()+rand.Text()) }

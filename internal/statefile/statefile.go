@@ -27,11 +27,21 @@ func Read[T any](path string) (value T, err error) {
 
 // Write replaces a file with a value, and returns once that is on disk.
 func Write(path string, value any) error {
+	text, err := json.Marshal(value, json.Deterministic(true))
+	if err != nil {
+		return err
+	}
+	return WriteText(path, text)
+}
+
+// WriteText is Write for any other format.
+func WriteText(path string, text []byte) error {
 	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.MarshalWrite(file, value, json.Deterministic(true)), file.Sync(), file.Close()); err != nil {
+	_, err = file.Write(text)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return Rename(file.Name(), path)
