@@ -24,7 +24,7 @@ type benchCommand struct {
 	Security securityCommand   `cmd:"" help:"Measure the risk rules, the audit trail and encryption."`
 	Drills   drillsCommand     `cmd:"" help:"Break a whole deployment under load, and check that no money is lost or doubled."`
 
-	Reconcile reconcileBenchCommand `cmd:"" help:"Measure reconciling 5 million rows a side, from files and from the store, beside DuckDB."`
+	Reconcile benchReconcileCommand `cmd:"" help:"Measure reconciling 5 million rows a side, from files and from the store, beside DuckDB."`
 }
 
 type stubCommand struct {
@@ -97,5 +97,30 @@ type securityCommand struct {
 func (c *securityCommand) Run(ctx context.Context) error {
 	return c.run(func(options bench.Options) (bench.Results, error) {
 		return (&bench.Security{Options: options, Without: c.Without}).Run(ctx)
+	})
+}
+
+type routingCommand struct {
+	comparison
+	Tuning bool `help:"Use the seeds and parameters that are kept for tuning the scorer."`
+}
+
+func (c *routingCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) {
+		return (&bench.Routing{Options: options, Tuning: c.Tuning}).Run(ctx)
+	})
+}
+
+type benchCellsCommand struct{ comparison }
+
+func (c *benchCellsCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Cells{Options: options}).Run(ctx) })
+}
+
+type benchReconcileCommand struct{ comparison }
+
+func (c *benchReconcileCommand) Run(ctx context.Context) error {
+	return c.run(func(options bench.Options) (bench.Results, error) {
+		return (&bench.Reconcile{Options: options}).Run(ctx)
 	})
 }

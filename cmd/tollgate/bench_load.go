@@ -78,7 +78,7 @@ func (c *loadCommand) Run(ctx context.Context) error {
 }
 
 func (c *loadCommand) newLoad() (*bench.Load, error) {
-	credentials, config, err := c.credentials("TOLLGATE_KEY_ID")
+	credentials, config, err := c.credentials(keyIDVariable)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (c *loadCommand) newLoad() (*bench.Load, error) {
 	}
 	var key gateway.KeyConfig
 	if config != nil {
-		if key, err = config.LoadKey(c.Shadow); err != nil {
+		if key, err = config.FirstKeyOfKind(c.Shadow); err != nil {
 			return nil, err
 		}
 		load.KeyID, load.Secret = key.ID, string(key.Secret)

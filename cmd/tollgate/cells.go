@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"tollgate/bench"
 	"tollgate/internal/admin"
 	"tollgate/internal/cluster"
 	"tollgate/router"
@@ -120,12 +119,6 @@ func (f *confirmCommand) Run(c *cellsCommand) error {
 		_, err := cluster.ConfirmOp.Ask(cells, f.Cell, "cli:"+cmp.Or(account, new(user.User)).Username)
 		return err
 	})
-}
-
-type benchCellsCommand struct{ comparison }
-
-func (c *benchCellsCommand) Run(ctx context.Context) error {
-	return c.run(func(options bench.Options) (bench.Results, error) { return (&bench.Cells{Options: options}).Run(ctx) })
 }
 
 // showProgress prints a line whenever there is news.

@@ -6,7 +6,6 @@ import (
 	"os"
 	"time"
 
-	"tollgate/bench"
 	"tollgate/payments/match"
 )
 
@@ -100,12 +99,4 @@ func (c *reconcileFilesCommand) compare(ctx context.Context) (*match.Report, err
 		return nil, err
 	}
 	return match.NewReport(ours.summary, theirs.summary, agreed, findings), nil
-}
-
-type reconcileBenchCommand struct{ comparison }
-
-func (c *reconcileBenchCommand) Run(ctx context.Context) error {
-	return c.run(func(options bench.Options) (bench.Results, error) {
-		return (&bench.Reconcile{Options: options}).Run(ctx)
-	})
 }

@@ -48,7 +48,7 @@ func (c *Config) firstToken(role admin.Role) string {
 
 // firstKey is blank if the config has no key of its own kind.
 func (c *Config) firstKey() gateway.KeyConfig {
-	key, _ := c.LoadKey(c.Shadow)
+	key, _ := c.FirstKeyOfKind(c.Shadow)
 	return key
 }
 
@@ -90,4 +90,18 @@ func (c *Config) MintToken(user string, scopes ...string) (string, error) {
 		minted.Header["kid"] = key.ID
 	}
 	return minted.SignedString([]byte(key.Secret))
+}
+
+// FirstKeyOfKind returns the first merchant's first key of one kind, a server's if it has one.
+func (c *Config) FirstKeyOfKind(shadow bool) (gateway.KeyConfig, error) {
+	var keys []gateway.KeyConfig
+	if len(c.Merchants) > 0 {
+		keys = slices.DeleteFunc(slices.Clone(c.Merchants[0].Keys), func(key gateway.KeyConfig) bool { return key.Shadow != shadow })
+	}
+	if len(keys) == 0 && shadow {
+		return gateway.KeyConfig{}, errors.New("the config's first merchant has no key with shadow: true")
+	} else if len(keys) == 0 {
+		return gateway.KeyConfig{}, errors.New("the config's first merchant has no live key; to use a shadow key, give --shadow")
+	}
+	return keys[max(0, slices.IndexFunc(keys, func(key gateway.KeyConfig) bool { return key.Server }))], nil
 }

@@ -2,10 +2,7 @@ package app
 
 import (
 	"context"
-	"errors"
-	"slices"
 
-	"tollgate/gateway"
 	"tollgate/internal/conf"
 	"tollgate/internal/link"
 )
@@ -38,18 +35,4 @@ func (p *process) followShadow() {
 		p.followsShadow = true
 		p.background(func(ctx context.Context) { p.shadowCells.Watch(ctx, func() {}) })
 	}
-}
-
-// LoadKey returns the first merchant's first key of one kind, a server's if it has one.
-func (c *Config) LoadKey(shadow bool) (gateway.KeyConfig, error) {
-	var keys []gateway.KeyConfig
-	if len(c.Merchants) > 0 {
-		keys = slices.DeleteFunc(slices.Clone(c.Merchants[0].Keys), func(key gateway.KeyConfig) bool { return key.Shadow != shadow })
-	}
-	if len(keys) == 0 && shadow {
-		return gateway.KeyConfig{}, errors.New("the config's first merchant has no key with shadow: true")
-	} else if len(keys) == 0 {
-		return gateway.KeyConfig{}, errors.New("the config's first merchant has no live key; to use a shadow key, give --shadow")
-	}
-	return keys[max(0, slices.IndexFunc(keys, func(key gateway.KeyConfig) bool { return key.Server }))], nil
 }

@@ -50,9 +50,11 @@ func (p *process) journalVersions(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case version := <-p.versions:
-			for _, err := payments.NoteConfigOp.AskOwner(p.cluster, router.Home, version); err != nil && ctx.Err() == nil; {
+			for {
+				if _, err := payments.NoteConfigOp.AskOwner(p.cluster, router.Home, version); err == nil || ctx.Err() != nil {
+					break
+				}
 				time.Sleep(250 * time.Millisecond)
-				_, err = payments.NoteConfigOp.AskOwner(p.cluster, router.Home, version)
 			}
 		}
 	}

@@ -20,8 +20,8 @@ type Step struct {
 // PullOp has a cell fetch a step's partitions. It answers when all have moved, or one has failed.
 var PullOp = Op[Step, None]{"pull", 24 * time.Hour}
 
-// MaxStep is how many partitions are copied together. Each step reads the source's tables through three times.
-const MaxStep = 64
+// maxStep is how many partitions are copied together. Each step reads the source's tables through three times.
+const maxStep = 64
 
 // giveUpAfter is how long a rebalance goes on trying while no partition moves.
 var giveUpAfter = time.Minute
@@ -34,7 +34,7 @@ func Plan(cells []router.CellConfig, statuses []Status, only []int) (steps []Ste
 		if claim.Cell == to || claim.Cell == "" || only != nil && !slices.Contains(only, partition) {
 			continue
 		}
-		i := slices.IndexFunc(steps, func(s Step) bool { return s.From == claim.Cell && s.To == to && len(s.Partitions) < MaxStep })
+		i := slices.IndexFunc(steps, func(s Step) bool { return s.From == claim.Cell && s.To == to && len(s.Partitions) < maxStep })
 		if i < 0 {
 			i, steps = len(steps), append(steps, Step{From: claim.Cell, To: to})
 		}

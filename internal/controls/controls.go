@@ -1,7 +1,7 @@
 // Package controls holds what operators set for a whole deployment while it runs, such as drains.
 //
 // The home partition has the original. Every process keeps a copy, on disk too, so that no payment waits
-// for home and a restart forgets nothing. A gateway with no Tollgate cell has only its copy.
+// for home and a restart forgets nothing. With no Tollgate cell, the original is in Redis, or there is only the copy.
 package controls
 
 import (

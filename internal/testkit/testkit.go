@@ -1,4 +1,4 @@
-// Package testkit is what several packages' tests share: skipping for a missing program, and fresh databases.
+// Package testkit is what several packages' tests share: skipping for a missing program, fresh databases, and Redis.
 package testkit
 
 import (

@@ -1,4 +1,4 @@
-// Package throwaway makes what tests and benchmarks use once, on loopback: certificates, ports and PostgreSQL servers.
+// Package throwaway makes what tests and benchmarks use once, on loopback: certificates, ports, and PostgreSQL and Redis servers.
 package throwaway
 
 import (
