@@ -9,47 +9,60 @@ linters:
     exhaustive:
       default-signifies-exhaustive: true
     depguard:
-      # Each layer imports only those above it; docs/architecture.md has the table. Tests may reach down.
+      # docs/architecture.md has the table of layers. Each rule bars one layer from every file but those that it excuses,
+      # so a new package may import only the shared words until it is given a place here. Tests may import anything.
       rules:
-        words:
-          files: ["**/internal/{chart,clock,conf,heap,id,link,money,outbound,problem,redis,rsakey,sign,sock,statefile}/*.go", "!$test"]
-          deny: [{pkg: tollgate/breaker}, {pkg: tollgate/limiter}, {pkg: tollgate/router}, {pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        breaker:
-          files: ["${base-path}/breaker/**", "!$test"]
-          deny: [{pkg: tollgate/limiter}, {pkg: tollgate/router}, {pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        limiter:
-          files: ["${base-path}/limiter/**", "!$test"]
-          deny: [{pkg: tollgate/router}, {pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        router:
-          files: ["${base-path}/router/**", "!$test"]
-          deny: [{pkg: tollgate/channels}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        channels:
-          files: ["${base-path}/channels/**", "!$test"]
-          deny: [{pkg: tollgate/channels/}, {pkg: tollgate/internal/cluster}, {pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        cluster:
-          files: ["${base-path}/internal/{cluster,controls}/**", "!$test"]
-          deny: [{pkg: tollgate/gateway}, {pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        gateway:
-          files: ["${base-path}/gateway/**", "!$test"]
-          deny: [{pkg: tollgate/payments}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        core:
-          files: ["${base-path}/payments/**", "!$test"]
-          deny: [{pkg: tollgate/gateway}, {pkg: tollgate/internal/admin}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        rules:
-          files: ["${base-path}/payments/{cases,ledger,lifecycle,match,risk,vault}/**", "!$test"]
-          deny: [{pkg: tollgate/payments$}, {pkg: tollgate/payments/store}, {pkg: tollgate/payments/notify}, {pkg: tollgate/payments/verify}, {pkg: tollgate/payments/api}, {pkg: database/sql}]
-        store:
-          files: ["${base-path}/payments/store/**", "!$test"]
-          deny: [{pkg: tollgate/payments$}, {pkg: tollgate/payments/notify}, {pkg: tollgate/payments/verify}, {pkg: tollgate/payments/api}]
-        commands:
-          files: ["${base-path}/payments/*.go", "!$test"]
-          deny: [{pkg: tollgate/payments/notify}, {pkg: tollgate/payments/verify}, {pkg: tollgate/payments/api}, {pkg: database/sql}]
-        background:
-          files: ["${base-path}/payments/{audit,move,notify,reconcile,verify}/**", "!$test"]
-          deny: [{pkg: tollgate/payments/api}, {pkg: database/sql}]
-        admin:
-          files: ["${base-path}/internal/admin/**", "!$test"]
-          deny: [{pkg: tollgate/payments/api}, {pkg: database/sql}, {pkg: tollgate/internal/app}, {pkg: tollgate/bench}]
-        app:
-          files: ["${base-path}/internal/app/**", "!$test"]
+        testkit:
+          deny: [{pkg: tollgate/internal/testkit}]
+          files: ["!$test"]
+        throwaway:
+          deny: [{pkg: tollgate/internal/throwaway}]
+          files: ["!$test", "!${base-path}/{bench,internal/testkit}/**"]
+        bench:
           deny: [{pkg: tollgate/bench}]
+          files: ["!$test", &programs "!${base-path}/{bench,cmd,internal/reference}/**"]
+        app:
+          deny: [{pkg: tollgate/internal/app}]
+          files: ["!$test", *programs]
+        wired:
+          deny: [{pkg: tollgate/internal/admin/console}, {pkg: tollgate/payments/api}]
+          files: ["!$test", *programs, "!${base-path}/internal/app/**"]
+        admin:
+          deny: [{pkg: tollgate/internal/admin}, {pkg: tollgate/client}]
+          files: ["!$test", &top "!${base-path}/{bench,cmd,internal/admin,internal/app,internal/reference}/**"]
+        background:
+          deny: [{pkg: tollgate/payments/audit}, {pkg: tollgate/payments/move}, {pkg: tollgate/payments/notify}, {pkg: tollgate/payments/reconcile}, {pkg: tollgate/payments/verify}]
+          files: ["!$test", *top, "!${base-path}/payments/api/**"]
+        commands:
+          deny: [{pkg: tollgate/payments$}]
+          files: ["!$test", *top, &over-commands "!${base-path}/payments/{api,audit,move,notify,reconcile,verify}/**"]
+        store:
+          deny: [{pkg: tollgate/payments/store}]
+          files: ["!$test", *top, *over-commands, "!${base-path}/payments/*.go"]
+        sql:
+          deny: [{pkg: database/sql}]
+          files: ["!$test", "!${base-path}/{bench,gateway/charges,payments/store}/**"]
+        core:
+          deny: [{pkg: tollgate/payments}]
+          files: ["!$test", *top, &core "!${base-path}/payments/**"]
+        gateway:
+          deny: [{pkg: tollgate/gateway}]
+          files: ["!$test", *top, &edge "!${base-path}/gateway/**"]
+        cluster:
+          deny: [{pkg: tollgate/internal/cluster}, {pkg: tollgate/internal/controls}]
+          files: ["!$test", *top, *core, *edge, &cluster "!${base-path}/internal/{cluster,controls}/**"]
+        protocols:
+          deny: [{pkg: tollgate/channels/}]
+          files: ["!$test", *top, *core, *edge, *cluster]
+        channels:
+          deny: [{pkg: tollgate/channels}]
+          files: ["!$test", *top, *core, *edge, *cluster, "!${base-path}/channels/**"]
+        router:
+          deny: [{pkg: tollgate/router}]
+          files: ["!$test", *top, *core, *edge, *cluster, "!${base-path}/channels/**"]
+        limiter:
+          deny: [{pkg: tollgate/limiter}]
+          files: ["!$test", *top, *core, *edge, *cluster, "!${base-path}/{channels,router}/**"]
+        breaker:
+          deny: [{pkg: tollgate/breaker}]
+          files: ["!$test", *top, *core, *edge, *cluster, "!${base-path}/{channels,limiter,router}/**"]
