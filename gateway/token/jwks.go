@@ -53,7 +53,7 @@ func newKeySet(section *Config, config *KeyConfig, log *slog.Logger) *keySet {
 func (s *keySet) sameAs(other *keySet) bool {
 	describe := func(s *keySet) string {
 		c := s.config
-		return fmt.Sprintf("%q", []any{string(c.JWKSURL), c.Alg, c.Refresh, c.Issuer, c.Audience, c.Merchants, s.section.UserClaim, s.section.Leeway})
+		return fmt.Sprintf("%q", []any{string(c.JWKSURL), c.Alg, c.Refresh, termsOf(s.section, c)})
 	}
 	return describe(s) == describe(other) && s.config.Roots.Equal(other.config.Roots)
 }

@@ -51,8 +51,13 @@ func newKey(section *Config, config *KeyConfig, id, alg string, material any) *k
 	if !isSecret {
 		bytes, _ = x509.MarshalPKIXPublicKey(material) // algorithmsFor admits only kinds that it knows.
 	}
-	k.identity = fmt.Sprintf("%q", []any{id, alg, bytes, k.merchants, k.userClaim, k.deviceClaim, k.leeway, config.Issuer, config.Audience})
+	k.identity = fmt.Sprintf("%q", []any{id, alg, bytes, termsOf(section, config)})
 	return k
+}
+
+// termsOf describes all that a key goes by besides its material. A reload that changes any of it replaces the key, or its set.
+func termsOf(section *Config, config *KeyConfig) string {
+	return fmt.Sprintf("%q", []any{config.Merchants, config.Issuer, config.Audience, section.UserClaim, section.DeviceClaim, section.Leeway})
 }
 
 // succeed returns next, with each key that is also in previous carried over, and retires the others.

@@ -280,6 +280,15 @@ func TestIssuerWithdrawsEveryKey(t *testing.T) {
 	expect(t, v, mint("RS256", "a", nil), errNoKey)
 }
 
+func TestAReloadedDeviceClaimAppliesToAKeySet(t *testing.T) {
+	keys, token := "keys: ["+newIssuer(t, "1h", jwk("a", "")).key+"]", mint("RS256", "a", jwt.MapClaims{"did": "phone"})
+	before := verifier(t, nil, keys)
+	expect(t, before, token, nil)
+	if claims := expect(t, verifier(t, before, "device_claim: did, "+keys), token, nil); claims.Device != "phone" {
+		t.Errorf("the token is bound to %q, want phone", claims.Device)
+	}
+}
+
 func TestFailingIssuerLeavesTheLastKeys(t *testing.T) {
 	i := newIssuer(t, "1h", jwk("a", ""))
 	section := "keys: [" + i.key + "]"
