@@ -32,8 +32,7 @@ link: {secret: %[3]s-link}
 channels: [{name: sim, methods: [card], currencies: [USD], generic: {url: "http://%[4]s/sim", secret: %[3]s-sim}}]
 simulator: {listen: %[4]q, secret: %[3]s-sim}
 drain: {delay: 0s}
-cells:
-`
+` + keysConfig + "cells:\n"
 
 // An estate is a gateway, the simulator and some cells, each a process.
 type estate struct {
