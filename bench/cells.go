@@ -30,11 +30,11 @@ const (
 func (c *Cells) Run(ctx context.Context) (Results, error) {
 	names := []string{"grow", "large-sqlite", "large-postgres", "instance-sqlite", "instance-postgres", "cell", "failover"}
 	drills := []func(*estate) error{c.grow, c.largeOnSQLite, c.largeOnPostgres, c.restart, c.loseInstance, c.loseCell, c.failOver}
-	if slices.ContainsFunc(c.Only, func(name string) bool { return !slices.Contains(names, name) }) {
-		return nil, fmt.Errorf("the scenarios are %v", names)
+	if err := checkOnly(c.Only, names); err != nil {
+		return nil, err
 	}
 	for i, name := range names {
-		if len(c.Only) > 0 && !slices.Contains(c.Only, name) {
+		if !c.wants(name) {
 			continue
 		}
 		fmt.Fprintln(c.Progress, name)

@@ -90,10 +90,7 @@ func (e *estate) start(plans ...cellPlan) (err error) {
 			return err
 		}
 	}
-	return inTurn(func() error { return err }, e.cells.Init, serve("simulator", at[2]), serve("gateway", at[1]), func() error {
-		_, err := scrape(at[1], "tollgate_nonces") // It answers only once the gateway has started.
-		return err
-	})
+	return inTurn(func() error { return err }, e.cells.Init, serve("simulator", at[2]), serve("gateway", at[1]), func() error { return awaitStart(at[1]) })
 }
 
 func (e *estate) spawn(address string, args ...string) (*child, error) {
@@ -163,12 +160,10 @@ func (e *estate) users(count int, fits func(partition int) bool) (users []User, 
 func anywhere(int) bool { return true }
 
 func (e *estate) load(users []User, method string) *Load {
-	l := &Load{
-		KeyID: "shop", Secret: e.secret + "-shop", Users: users, Path: "/v1/payments", Method: method, Amount: 1999,
+	return &Load{
+		Target: plainHTTP(e.config.Gateway.Listen), KeyID: "shop", Secret: e.secret + "-shop", Users: users, Path: "/v1/payments", Method: method, Amount: 1999,
 		Connections: 256, Duration: 10 * time.Minute, Timeout: 20 * time.Second, Expect: []byte(`"status":"succeeded"`),
 	}
-	_ = l.Target.UnmarshalText([]byte("http://" + e.config.Gateway.Listen)) // The config has checked it.
-	return l
 }
 
 // A sample is one payment as its client saw it. None is sent twice.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"tollgate/router"
 )
 
 // A child is a server that a benchmark has started.
@@ -67,6 +71,12 @@ func startChild(cmd *exec.Cmd, dir, name, address string) (*child, error) {
 	return nil, fmt.Errorf("%s did not start:\n%s", name, output)
 }
 
+// awaitStart waits on a gateway's admin listener, which is bound before the parts have started and answers only after.
+func awaitStart(admin string) error {
+	_, err := scrape(admin, "tollgate_nonces")
+	return err
+}
+
 func (c *child) stop() {
 	_ = c.cmd.Process.Signal(syscall.SIGTERM)
 	select {
@@ -112,4 +122,24 @@ func (c *child) peakMegabytes() (float64, error) {
 	}
 	kibibytes, err := strconv.ParseFloat(string(match[1]), 64)
 	return kibibytes * 1024 / 1e6, err
+}
+
+// scrape reads one series from an admin listener.
+func scrape(address, name string) (float64, error) {
+	response, err := (&http.Client{Timeout: 10 * time.Second}).Get("http://" + address + "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$`).FindSubmatch(text)
+	if match == nil {
+		return 0, errors.Join(fmt.Errorf("there is no metric %s", name), err)
+	}
+	return strconv.ParseFloat(string(match[1]), 64)
+}
+
+func plainHTTP(address string) router.Endpoint {
+	host, port, _ := net.SplitHostPort(address) // The benchmark has made it.
+	return router.Endpoint{Scheme: "http", Host: host, Port: port}
 }

@@ -113,8 +113,8 @@ func (d *deployment) serve() (err error) {
 	if err = d.stop(); err == nil {
 		d.up, err = startChild(pinned(d.ctx, "", d.program, "up", "--dir", d.dir), d.dir, "up", d.config.Admin.Listen)
 	}
-	if err == nil { // The listener is bound before the parts have started, and answers only after.
-		_, err = scrape(d.config.Admin.Listen, "tollgate_nonces")
+	if err == nil {
+		err = awaitStart(d.config.Admin.Listen)
 	}
 	return err
 }
@@ -151,12 +151,10 @@ func (d *deployment) close() {
 }
 
 func (d *deployment) load(merchant, method string, duration time.Duration) *Load {
-	l := &Load{
-		KeyID: merchant, Secret: d.secret + "-" + merchant, Users: d.users, Path: "/v1/payments", Method: method, Amount: 1999,
+	return &Load{
+		Target: plainHTTP(d.config.Gateway.Listen), KeyID: merchant, Secret: d.secret + "-" + merchant, Users: d.users, Path: "/v1/payments", Method: method, Amount: 1999,
 		Connections: inFlight, Duration: duration, Timeout: 20 * time.Second, Expect: []byte(`"status":"succeeded"`),
 	}
-	_ = l.Target.UnmarshalText([]byte("http://" + d.config.Gateway.Listen)) // The config has checked it.
-	return l
 }
 
 func (d *deployment) walletPayments(duration time.Duration) (perSecond float64, count int64, err error) {

@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"slices"
 )
 
 // Fleet measures what several gateways promise together, and how they bear failures, overload and upgrades.
@@ -37,18 +36,11 @@ func (f *Fleet) Run(ctx context.Context) (results Results, err error) {
 		return nil, err
 	}
 	for _, s := range fleetScenarios {
-		if len(f.Only) == 0 || slices.Contains(f.Only, s.name) {
+		if f.wants(s.name) {
 			if err := s.run(f, ctx, &results); err != nil {
 				return results, fmt.Errorf("scenario %s: %w", s.name, err)
 			}
 		}
 	}
 	return results, nil
-}
-
-func checkOnly(only, names []string) error {
-	if slices.ContainsFunc(only, func(name string) bool { return !slices.Contains(names, name) }) {
-		return fmt.Errorf("the scenarios are %v", names)
-	}
-	return nil
 }

@@ -19,7 +19,6 @@ import (
 	"tollgate/internal/link"
 	"tollgate/internal/sign"
 	"tollgate/internal/throwaway"
-	"tollgate/router"
 )
 
 const stageConfig = `gateway: {listen: %q, routes: [{path: /v1/}]}
@@ -54,7 +53,7 @@ func (f *Fleet) newStage(ctx context.Context, secret, cell string) (s *stage, er
 		return s, err
 	}
 	if s.child, err = startChild(pinned(ctx, "", f.Program, "gateway", "--config", path), s.dir, "gateway", s.admin); err == nil {
-		_, err = scrape(s.admin, "tollgate_nonces") // The listener answers only once all has started.
+		err = awaitStart(s.admin)
 	}
 	return s, err
 }
@@ -68,9 +67,8 @@ func (s *stage) close() {
 
 func (s *stage) load(merchant string, connections int, rate float64, duration time.Duration) *Load {
 	users, _ := NumberedUsers(10_000, nil) // Only minting tokens can fail.
-	host, port, _ := net.SplitHostPort(s.public)
 	return &Load{
-		Target: router.Endpoint{Scheme: "http", Host: host, Port: port}, KeyID: merchant, Secret: s.secret + "-" + merchant, Users: users,
+		Target: plainHTTP(s.public), KeyID: merchant, Secret: s.secret + "-" + merchant, Users: users,
 		Path: "/v1/payments", Method: "card", Amount: 1999, BodyBytes: 256,
 		Connections: connections, Rate: rate, Duration: duration, Timeout: 20 * time.Second, MaxErrorRate: 1,
 	}

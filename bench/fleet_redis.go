@@ -73,11 +73,10 @@ func (c *crew) gateway(name, limit, rest string, command func(config string) []s
 		return nil, "", err
 	}
 	load := &Load{
-		KeyID: signKeyID, Secret: signSecret, Users: c.users, Path: "/v1/payments", Method: "card", Amount: 1999,
+		Target: plainHTTP(at[0]), KeyID: signKeyID, Secret: signSecret, Users: c.users, Path: "/v1/payments", Method: "card", Amount: 1999,
 		Connections: 32, Timeout: 10 * time.Second, MaxErrorRate: 1,
 	}
-	_, err = scrape(at[1], "tollgate_redis_up") // It answers once everything has started.
-	return load, at[1], errors.Join(err, load.Target.UnmarshalText([]byte("http://"+at[0])))
+	return load, at[1], awaitStart(at[1])
 }
 
 func asGateway(config string) []string { return []string{"gateway", "--config", config} }

@@ -136,7 +136,7 @@ func (f *Fleet) startUpgradeRig(ctx context.Context, dir string) (r *upgradeRig,
 		return r, stop, err
 	}
 	if core, err = startChild(pinned(ctx, "", f.Program, "up", "--dir", dir), dir, "up", at[4]); err == nil {
-		_, err = scrape(at[4], "tollgate_nonces")
+		err = awaitStart(at[4])
 	}
 	if err == nil {
 		edge, err = startChild(pinned(ctx, "", r.program, "gateway", "--config", edgeConfig), dir, "gateway", at[1])
@@ -146,10 +146,10 @@ func (f *Fleet) startUpgradeRig(ctx context.Context, dir string) (r *upgradeRig,
 	}
 	users, _ := NumberedUsers(1000, nil)
 	r.log, r.load = edge.log, &Load{
-		KeyID: "shop", Secret: secret + "-shop", Users: users, Path: "/v1/payments", Method: "card", Amount: 1999, Mix: UsualMix,
+		Target: plainHTTP(at[0]), KeyID: "shop", Secret: secret + "-shop", Users: users, Path: "/v1/payments", Method: "card", Amount: 1999, Mix: UsualMix,
 		Connections: 64, Rate: upgradeRate, Duration: 5 * time.Minute, Timeout: 10 * time.Second, MaxErrorRate: 1,
 	}
-	return r, stop, cmp.Or(r.load.Target.UnmarshalText([]byte("http://"+at[0])), awaitUpgrade("the gateway serves", func() bool { return r.pid() > 0 }))
+	return r, stop, awaitUpgrade("the gateway serves", func() bool { return r.pid() > 0 })
 }
 
 func (r *upgradeRig) sender() *sender { return newSender(r.load, sign.NewKey(r.load.Secret)) }

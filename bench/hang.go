@@ -52,7 +52,7 @@ func (h *Hang) Run(ctx context.Context) (results Results, err error) {
 		rounds, phase = 1, 6*time.Second
 	}
 	for _, place := range []string{"core", "edge"} {
-		if len(h.Only) > 0 && !slices.Contains(h.Only, place) {
+		if !h.wants(place) {
 			continue
 		}
 		var calm, hung []float64
@@ -128,7 +128,7 @@ func (h *Hang) round(ctx context.Context, atEdge bool, phase time.Duration) (tal
 		return tallies, err
 	}
 	defer server.stop()
-	if _, err := scrape(at[1], "tollgate_nonces"); err != nil {
+	if err := awaitStart(at[1]); err != nil {
 		return tallies, err
 	}
 

@@ -56,7 +56,7 @@ func (l *Ledger) Run(ctx context.Context) (Results, error) {
 	}
 	l.results.report("baseline: best number of connections", float64(l.baseline.connections))
 	for _, name := range databases {
-		if len(l.Only) == 0 || slices.Contains(l.Only, name) {
+		if l.wants(name) {
 			if err := l.runOn(ctx, name, server); err != nil {
 				return l.results, fmt.Errorf("%s: %w", name, err)
 			}

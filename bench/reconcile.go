@@ -65,8 +65,8 @@ func (r *Reconcile) Run(ctx context.Context) (_ Results, err error) {
 	for _, s := range shapes {
 		names = append(names, s.name)
 	}
-	if slices.ContainsFunc(r.Only, func(name string) bool { return !slices.Contains(names, name) }) {
-		return nil, fmt.Errorf("the scenarios are %v", names)
+	if err := checkOnly(r.Only, names); err != nil {
+		return nil, err
 	}
 	if _, err := exec.LookPath("duckdb"); err != nil && !slices.Equal(r.Only, []string{"day"}) {
 		return nil, errors.New("this needs duckdb; run: " + installDuckDB)
@@ -85,7 +85,7 @@ func (r *Reconcile) Run(ctx context.Context) (_ Results, err error) {
 	if slices.Contains(r.Only, "store") || len(r.Only) == 0 && !r.Quick {
 		err = r.fromStore(ctx)
 	}
-	if err == nil && (slices.Contains(r.Only, "day") || len(r.Only) == 0) {
+	if err == nil && r.wants("day") {
 		err = r.simulatedDay(ctx)
 	}
 	return r.results, err

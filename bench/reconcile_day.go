@@ -216,7 +216,7 @@ func (r *Reconcile) simulatedDay(ctx context.Context) (err error) {
 		p.payments = 10_000
 	}
 	fmt.Fprintf(r.Progress, "day    playing %d payments\n", p.payments)
-	p.deployment, err = deploy(ctx, r.Program, "", operatorConfig)
+	p.deployment, err = deploy(ctx, r.Program, "", uploadsConfig)
 	defer p.close()
 	var (
 		path            = filepath.Join(r.dir, "day.csv")

@@ -25,11 +25,8 @@ import (
 	"tollgate/router"
 )
 
-// operatorConfig is deploymentConfig with somebody to upload statements, and none that is downloaded unasked.
-var operatorConfig = strings.NewReplacer(
-	"admin: {listen: %q}", "admin: {listen: %q, operators: [{name: ada, role: admin, token: %[3]s-admin}]}",
-	"fee: {rate: 2%%},", "fee: {rate: 2%%}, statement: {source: upload},",
-).Replace(deploymentConfig)
+// uploadsConfig is deploymentConfig with no statement that is downloaded unasked.
+var uploadsConfig = strings.Replace(deploymentConfig, "fee: {rate: 2%%},", "fee: {rate: 2%%}, statement: {source: upload},", 1)
 
 // confirmSoon has each payment queried at once, as in a load that has lasted for longer than the usual wait.
 const confirmSoon = "payments: {confirmation: {wait: 0s}}\n"
@@ -207,12 +204,12 @@ func (r *Reconcile) fromStore(ctx context.Context) error {
 	if r.Quick {
 		rows, rounds = reconcileRows/fraction, 1
 	}
-	small, err := r.storeDay(ctx, rows/fraction, operatorConfig+confirmSoon)
+	small, err := r.storeDay(ctx, rows/fraction, uploadsConfig+confirmSoon)
 	defer small.close()
 	if err != nil {
 		return err
 	}
-	large, err := r.storeDay(ctx, rows, operatorConfig)
+	large, err := r.storeDay(ctx, rows, uploadsConfig)
 	defer large.close()
 	whole := duckDB("DuckDB", duckEverything, plantedClasses)
 	cheaper := duckDB("DuckDB without duplicates", duckNoDuplicates, plantedClasses[:len(plantedClasses)-1])

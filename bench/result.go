@@ -17,6 +17,15 @@ type Options struct {
 	Progress io.Writer
 }
 
+func (o *Options) wants(name string) bool { return len(o.Only) == 0 || slices.Contains(o.Only, name) }
+
+func checkOnly(only, names []string) error {
+	if slices.ContainsFunc(only, func(name string) bool { return !slices.Contains(names, name) }) {
+		return fmt.Errorf("the scenarios are %v", names)
+	}
+	return nil
+}
+
 // A Result is one measured figure. One with no target is reported only, and counts as met.
 type Result struct {
 	Name   string   `json:"name"`

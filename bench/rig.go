@@ -7,13 +7,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -178,8 +176,10 @@ func (r *rig) startGateway(side string, instances []string) (err error) {
 }
 
 func (r *rig) target(side string) router.Endpoint {
-	var target router.Endpoint
-	_ = target.UnmarshalText([]byte(map[bool]string{true: "https://", false: "http://"}[r.tls] + r.proxies[side].address)) // We made it.
+	target := plainHTTP(r.proxies[side].address)
+	if r.tls {
+		target.Scheme = "https"
+	}
 	return target
 }
 
@@ -261,18 +261,3 @@ func (r *rig) allocations(side string) (float64, error) {
 }
 
 func (r *rig) metric(side, name string) (float64, error) { return scrape(r.proxies[side].admin, name) }
-
-// scrape reads one series from an admin listener.
-func scrape(address, name string) (float64, error) {
-	response, err := (&http.Client{Timeout: 10 * time.Second}).Get("http://" + address + "/metrics")
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$`).FindSubmatch(text)
-	if match == nil {
-		return 0, errors.Join(fmt.Errorf("there is no metric %s", name), err)
-	}
-	return strconv.ParseFloat(string(match[1]), 64)
-}

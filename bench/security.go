@@ -48,8 +48,6 @@ func (s *Security) Run(ctx context.Context) (results Results, err error) {
 	return results, err
 }
 
-func (s *Security) wants(name string) bool { return len(s.Only) == 0 || slices.Contains(s.Only, name) }
-
 // timeRules includes reading the stored history, adding to it and writing it again.
 func timeRules() (micros float64, err error) {
 	shapes := []string{

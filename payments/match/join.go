@@ -29,7 +29,6 @@ type Finding struct {
 type Join struct {
 	Rules
 	Dir        string // For the temporary files; the system's by default. They take about as much as the rows do in CSV.
-	Workers    int    // How many piles are judged at once; by default, one for each core.
 	WithAgreed bool   // Hand over the pairs that agree too.
 	// LateFailure, if set, picks out failed rows of theirs alone that may undo a success outside the join. They are
 	// handed over, and not counted as agreed.
@@ -52,15 +51,12 @@ func (j Join) Run(ctx context.Context, ours, theirs Scan, found func(Finding) er
 		return 0, err
 	}
 
-	if j.Workers == 0 {
-		j.Workers = runtime.GOMAXPROCS(0)
-	}
 	var (
 		next atomic.Int32
 		turn sync.Mutex
 	)
 	workers, ctx := errgroup.WithContext(ctx)
-	for range j.Workers {
+	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() error {
 			m := meeting{Join: j, index: map[string]int32{}}
 			pause := func() {}
