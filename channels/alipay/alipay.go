@@ -12,6 +12,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"tollgate/channels"
@@ -163,8 +165,12 @@ func (a *Adapter) Callback(_ http.Header, body []byte, _ clock.Time) (channels.O
 	signature := form.Get("sign")
 	form.Del("sign")
 	form.Del("sign_type")
-	if err != nil || !rsakey.Verify(a.config.theirs, canonical(form), signature) {
+	signed := canonical(form)
+	if err != nil || !rsakey.Verify(a.config.theirs, signed, signature) {
 		return channels.Observation{}, channels.Receipt{}, errors.New("sign is missing or wrong")
+	}
+	if !readsOneWay(signed, form) {
+		return channels.Observation{}, channels.Receipt{}, errors.New("the notice's fields are not divided as they were signed")
 	}
 	// Alipay's key may sign for other merchants too, and they choose their own out_trade_no.
 	if seller := a.config.SellerID; form.Get("app_id") != a.config.AppID || seller != "" && form.Has("seller_id") && form.Get("seller_id") != seller {
@@ -180,6 +186,22 @@ func (a *Adapter) Callback(_ http.Header, body []byte, _ clock.Time) (channels.O
 		said.ending(&seen)
 	}
 	return seen, channels.Receipt{ContentType: "text/plain", Body: []byte("success")}, nil
+}
+
+// heeded are the fields of a notice that Callback reads.
+var heeded = []string{
+	"app_id", "seller_id", "out_trade_no", "trade_no", "trade_status", "total_amount", "gmt_payment", "out_biz_no", "gmt_refund", "refund_fee",
+}
+
+// readsOneWay reports whether the signed text agrees with the form on every field that is heeded. That text escapes nothing,
+// so anyone who has a notice can fold one field into the value before it, or split a value in two, and the signature stays good.
+func readsOneWay(signed string, form url.Values) bool {
+	for pair := range strings.SplitSeq(signed, "&") {
+		if name, value, _ := strings.Cut(pair, "="); slices.Contains(heeded, name) && form.Get(name) != value {
+			return false
+		}
+	}
+	return true
 }
 
 func nonzero(yuan string) bool {

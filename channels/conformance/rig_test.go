@@ -84,7 +84,7 @@ func TestMain(m *testing.M) {
 }
 
 // load reads a channel from a config file, as the product does.
-func load(t *testing.T, text string, now func() time.Time) (adapter channels.Adapter, _ *channels.Config, _ error) {
+func load(t testing.TB, text string, now func() time.Time) (adapter channels.Adapter, _ *channels.Config, _ error) {
 	var file struct {
 		channels.Config `yaml:",inline"`
 
@@ -412,7 +412,7 @@ func (r *rig) today() time.Time {
 	return day
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
