@@ -43,7 +43,10 @@ func readAlipay(t *table) {
 			if parts := alipayTrailer.FindStringSubmatch(note); parts != nil {
 				of, _ := alipayTypes.kindOf(parts[1])
 				count, _ := strconv.ParseInt(parts[2], 10, 64)
-				sum, _ := money.Parse(parts[3], yuan.decimals)
+				sum, err := money.Parse(parts[3], yuan.decimals)
+				if err != nil {
+					t.failf("the trailer's sum is %.40q: %w", parts[3], err)
+				}
 				t.requireTrailer("the count of "+of.String()+"s", count, counts[of], unit{})
 				t.requireTrailer("the receipts of "+of.String()+"s", sum, receipts[of], yuan)
 				checked[of] = true
@@ -52,11 +55,14 @@ func readAlipay(t *table) {
 				continue
 			}
 		}
-		if checked[Payment] {
+		if checked[Payment] || checked[Refund] {
 			t.failf("there is more after the trailer: %.40q", t.cells[0])
 		}
-		for len(t.cells) > len(t.names) && product.exists() && !startsAsTime.MatchString(t.text(product+1)) {
-			t.cells = slices.Delete(t.cells, int(product), int(product)+1) // A comma in the product's name is not quoted.
+		if last := product; product.exists() && len(t.cells) > len(t.names) { // A comma in the product's name is not quoted.
+			for int(last-product) < len(t.cells)-len(t.names) && !startsAsTime.MatchString(t.text(last+1)) {
+				last++
+			}
+			t.cells = slices.Delete(t.cells, int(product), int(last))
 		}
 		if t.cells = t.cells[:min(len(t.cells), t.width)]; !t.isWhole() { // Nor is one in the remark, which comes last.
 			return

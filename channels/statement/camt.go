@@ -26,6 +26,7 @@ type camt struct {
 	// Of the statement being read; a file may hold several.
 	opening, closing *camtBalance
 	booked           int64
+	currency         string // Of all three.
 }
 
 func (r *reading) readCamt(text io.Reader, isDecoded bool) error {
@@ -135,15 +136,23 @@ func (c *camt) checkBalances() error {
 		return errors.New("the statement lacks its opening balance (OPBD or PRCD) or its closing one (CLBD), so it cannot be checked")
 	}
 	opening, code, openingErr := c.opening.Amount.signed(c.opening.Direction)
-	closing, _, closingErr := c.closing.Amount.signed(c.closing.Direction)
-	if err := cmp.Or(openingErr, closingErr); err != nil {
+	closing, closingCode, closingErr := c.closing.Amount.signed(c.closing.Direction)
+	if err := cmp.Or(openingErr, closingErr, c.countIn(code), c.countIn(closingCode)); err != nil {
 		return fmt.Errorf("in a balance of the statement that ends here, %w", err)
 	}
 	if opening+c.booked != closing {
 		return fmt.Errorf("the closing balance is %s, but the opening one and the booked entries come to %s: the file is cut short or edited",
 			major(closing, code), major(opening+c.booked, code))
 	}
-	c.opening, c.closing, c.booked = nil, nil, 0
+	c.opening, c.closing, c.booked, c.currency = nil, nil, 0, ""
+	return nil
+}
+
+// countIn refuses a second currency, since the balances could not vouch for an amount in it.
+func (c *camt) countIn(currency string) error {
+	if c.currency = cmp.Or(c.currency, currency); currency != c.currency {
+		return fmt.Errorf("this amount is in %s, but others that the balances add up are in %s", currency, c.currency)
+	}
 	return nil
 }
 
@@ -205,7 +214,7 @@ func (c *camt) readEntry(decoder *xml.Decoder, start *xml.StartElement, line int
 	}
 	if fold(entry.Status.Code+entry.Status.Text) != "book" {
 		whole.Category, whole.Status = "not booked", Processing
-	} else if err := addTo(&c.booked, whole.Amount); err != nil {
+	} else if err := cmp.Or(c.countIn(whole.Currency), addTo(&c.booked, whole.Amount)); err != nil {
 		return err
 	}
 	c.summary.Rows++

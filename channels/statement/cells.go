@@ -65,7 +65,13 @@ func (t *table) id(c column) string {
 	return id
 }
 
-func (t *table) category(c column) string { return strings.ToLower(norm.NFC.String(t.id(c))) }
+func (t *table) category(c column) string {
+	category := strings.ToLower(norm.NFC.String(t.id(c)))
+	if err := checkID(category); err != nil { // Some letters are longer in lower case.
+		t.refuse(c, err)
+	}
+	return category
+}
 
 // A unit is a currency, and its number of decimals.
 type unit struct {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/bojanz/currency"
-	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 
 	"tollgate/internal/money"
 )
@@ -36,7 +36,7 @@ var (
 	number     = regexp.MustCompile(`^([+-]?) ?([\d.,][\d.,' ]*)([eE][+-]?\d\d?)?$`)
 	eitherMark = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 	grouped    = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(\D\d{2,3})*\D\d{3})$`)
-	signs      = strings.NewReplacer("−", "-", "’", "'")
+	signs      = strings.NewReplacer("−", "-", "’", "'", "\u00a0", " ", "\u2007", " ", "\u2009", " ", "\u202f", " ")
 	noGroups   = strings.NewReplacer(".", "", ",", "", "'", "", " ", "")
 	english    = currency.NewLocale("en")
 )
@@ -44,7 +44,7 @@ var (
 // plain rewrites a number as a spreadsheet shows it, like "(1 234,50 €)", as money.Parse takes it.
 func (n *numbers) plain(text, code string) (string, error) {
 	symbol, _ := currency.GetSymbol(code, english)
-	text = signs.Replace(norm.NFKC.String(text))
+	text = signs.Replace(width.Fold.String(text)) // NFKC would make a digit of a footnote's mark.
 	if inner, isOpen := strings.CutPrefix(text, "("); isOpen && strings.HasSuffix(inner, ")") {
 		text = "-" + inner[:len(inner)-1]
 	} else if digits, hasMinus := strings.CutSuffix(text, "-"); hasMinus {

@@ -141,6 +141,7 @@ func TestSavedAgain(t *testing.T) {
 		"decimal commas":  "sep=;\n" + edit(genericFile, "1234.50", "1.234,50", ",", ";", ".", ","),
 		"thousands":       edit(genericFile, "1234.50", `"$1,234.50"`),
 		"spaced digits":   edit(genericFile, "1234.50", "1\u00a0234.5 USD"),
+		"narrow spaces":   edit(genericFile, "1234.50", "1\u202f234.5", "12.00", "＄１２．００"),
 		"NUL and tab":     edit(genericFile, "007", "007\t\x00"),
 		"a total":         edit(genericFile, "refund", "Total,,,1234.50,,,\nrefund"),
 		"exponent":        edit(genericFile, "1234.50", "1.2345E+03"),

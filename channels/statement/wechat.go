@@ -96,7 +96,8 @@ func wechatState(word string) (string, error) {
 	if word == "" {
 		return "", errors.New("every row needs a state")
 	}
-	return fold(word), nil
+	word = fold(word)
+	return word, checkID(word) // It may be the row's category.
 }
 
 func wechatRefundStatus(word string) (Status, error) {

@@ -49,7 +49,9 @@ func (r *reading) readZip(file File) error {
 
 func withEntry(entry *zip.File, read func(io.Reader) error) error {
 	content, err := entry.Open()
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return errors.New("the zip is damaged or cut short; download it again")
+	} else if err != nil {
 		return err
 	}
 	return cmp.Or(read(content), content.Close())
