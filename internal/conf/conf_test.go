@@ -58,6 +58,7 @@ func load(t *testing.T, text string) (*config, *conf.Source, error) {
 func TestMistakesNameLineAndMendButNoSecret(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "blank", "\n")
+	write(t, "secret", secret)
 	for _, row := range []struct{ name, text, want string }{
 		{"empty file", "", "c.yaml:1: the file is empty"},
 		{"only comments", "# soon\n", "c.yaml:1: the file is empty"},
@@ -84,6 +85,7 @@ func TestMistakesNameLineAndMendButNoSecret(t *testing.T) {
 		{"secret with a line break", `keys: [{id: a, secret: "` + secret + `\n"}]`, "save it as one line of UTF-8"},
 		{"reference without quotes", "keys: [{id: a, secret: ${KEY}}]", `put "${NAME}" in quotes`},
 		{"tabs", "tls:\n\tcert_file: a", "indent with spaces"},
+		{"no-break space", "tls:\n  cert_file:\u00a0a\n  key_file: b", "has a no-break space"},
 		{"variable not set", "\nnote: ${TOLLGATE_TEST_UNSET}", "c.yaml:2: the environment variable TOLLGATE_TEST_UNSET is not set"},
 		{"blank secret file", "note: ${file:blank}", "c.yaml:1: the file blank is empty"},
 		{"missing secret file", "note: ${file:missing}", "c.yaml:1: open missing"},
@@ -91,6 +93,8 @@ func TestMistakesNameLineAndMendButNoSecret(t *testing.T) {
 		{"short secret", "keys:\n- id: a\n  secret: hunter2", "c.yaml:3: keys[0].secret: the secret has 7 characters"},
 		{"repetitive secret", "keys: [{id: a, secret: " + strings.Repeat("hunter2", 9) + "}]", "repeats too few characters"},
 		{"every mistake at once", "port: 0\nkeys: [{id: a}, {id: a}]", `c.yaml:2: keys[1].id: "a" is used twice`},
+		{"key in place of its file", "tls: {cert_file: blank, key_file: \"-----BEGIN PRIVATE KEY-----\\n" + secret + "\"}", "c.yaml:1: tls.key_file: write the file's path here"},
+		{"secret in place of its file", `tls: {cert_file: blank, key_file: "${file:secret}"}`, "c.yaml:1: tls.key_file: open ${file:secret}: no such file"},
 		{"half a key pair", "tls: {cert_file: blank}", "c.yaml:1: tls: name both"},
 	} {
 		t.Run(row.name, func(t *testing.T) {
@@ -112,6 +116,21 @@ func TestReferencesAreTakenLiterally(t *testing.T) {
 		if c.Port != 8080 || c.Note != value || c.Keys[0].Secret != secret+"${PORT}" {
 			t.Errorf("with NOTE=%q, got %+v", value, c)
 		}
+	}
+}
+
+// A check gives a setting its default unless it is written, so a zero that is merged in must count as written.
+func TestMergedSettingsAreWritten(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "c.yaml", "keys:\n- &a {id: a}\n- &b {secret: b}\n- &c {<<: *a}\n- {<<: [*b, *c]}")
+	var got []bool
+	_, err := conf.Load("c.yaml", new(config), func(root conf.Place) {
+		for i := range 4 {
+			got = append(got, root.At("keys", i, "id").Written(), root.At("keys", i, "secret").Written())
+		}
+	})
+	if want := "[true false false true true false true true]"; err != nil || fmt.Sprint(got) != want {
+		t.Errorf("got %v, %v; want %s", got, err, want)
 	}
 }
 

@@ -39,14 +39,17 @@ func (s *Source) reportYAML(err error, config reflect.Type) {
 
 var unquotedReference = regexp.MustCompile(`[\[{].*[\s\[]\$\{`)
 
-// hint names the two commonest causes of a line that does not parse.
+// hint names the commonest causes of a line that does not parse.
 func (s *Source) hint(line int) string {
 	lines := strings.Split(string(s.files[s.path]), "\n")
-	switch text := lines[min(max(line, 1), len(lines))-1]; {
+	at := min(max(line, 1), len(lines)) - 1
+	switch text := lines[at]; {
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		return "; indent with spaces, not tabs"
 	case unquotedReference.MatchString(text):
 		return `; inside {…} or […], put "${NAME}" in quotes`
+	case strings.Contains(lines[max(at-1, 0)]+text, "\u00a0"): // After a colon, it makes the next line the one that fails.
+		return "; this line or the one above has a no-break space, so type a plain one there"
 	default:
 		return ""
 	}

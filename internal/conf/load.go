@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -25,6 +26,7 @@ const maxFileSize = 16 << 20
 type Source struct {
 	path     string
 	files    map[string][]byte // Nil content: the file could not be read.
+	hidden   []string          // Pairs: what a reference stood for, and the reference.
 	mistakes []error
 }
 
@@ -87,6 +89,7 @@ func (s *Source) expand(node *yaml.Node) {
 		if err != nil {
 			s.report(node.Line, err.Error())
 		}
+		s.hide(value, ref)
 		return value
 	})
 	if node.Value == "~" || strings.EqualFold(node.Value, "null") { // A variable that holds "null" must not unset its setting.
@@ -146,6 +149,21 @@ func readBounded(path string) ([]byte, error) {
 // Digest names this version of the config file, as sha256sum does.
 func (s *Source) Digest() string { return fmt.Sprintf("%x", sha256.Sum256(s.files[s.path])) }
 
+// minHidden is the length from which a reference's value is kept out of messages. A shorter one could be any word in them.
+const minHidden = 16
+
+// hide has messages show a reference in place of its value, which may be a secret in the wrong setting.
+func (s *Source) hide(value, ref string) {
+	for _, form := range []string{value, strings.ToLower(value), strings.ToUpper(value), filepath.Clean(value)} {
+		if quoted := strconv.Quote(form); len(form) >= minHidden {
+			s.hidden = append(s.hidden, form, ref, quoted[1:len(quoted)-1], ref)
+		}
+	}
+}
+
 func (s *Source) report(line int, message string) {
+	for i := 0; i < len(s.hidden); i += 2 {
+		message = strings.ReplaceAll(message, s.hidden[i], s.hidden[i+1])
+	}
 	s.mistakes = append(s.mistakes, fmt.Errorf("%s:%d: %s", s.path, max(line, 1), message))
 }

@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -37,13 +38,34 @@ func (p Place) At(steps ...any) Place {
 			continue
 		}
 		p.path += fmt.Sprint(".", step)
-		for i := 0; parent != nil && i+1 < len(parent.Content); i += 2 {
-			if parent.Content[i].Value == step {
-				p.node, p.line = parent.Content[i+1], parent.Content[i].Line
-			}
+		if name, value := find(parent, step); name != nil {
+			p.node, p.line = value, name.Line
 		}
 	}
 	return p
+}
+
+// find returns a setting of a mapping: its own, or else the first that it merges in with <<.
+func find(parent *yaml.Node, setting any) (name, value *yaml.Node) {
+	if parent == nil {
+		return nil, nil
+	}
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(cmp.Or(parent.Alias, parent).Content, 2) {
+		switch name := pair[0]; {
+		case len(pair) < 2:
+		case cmp.Or(name.Alias, name).Value == setting:
+			return name, pair[1]
+		case name.ShortTag() == "!!merge" && pair[1].Kind == yaml.SequenceNode:
+			merged = pair[1].Content
+		case name.ShortTag() == "!!merge":
+			merged = pair[1:]
+		}
+	}
+	for i := 0; i < len(merged) && name == nil; i++ {
+		name, value = find(merged[i], setting)
+	}
+	return name, value
 }
 
 // Written reports whether the file sets anything here.
@@ -69,6 +91,11 @@ func (p Place) Path(path string) string { return p.src.resolve(path) }
 
 // ReadFile reads a file named here, and has it watched with the config. It returns nil after reporting a failure.
 func (p Place) ReadFile(path string) []byte {
+	const longestPath = 1024
+	if len(path) > longestPath || strings.Contains(path, "\n") || strings.Contains(path, "-----BEGIN") { // It may be a key, so it is not quoted.
+		p.Errorf("write the file's path here, not its content")
+		return nil
+	}
 	content, err := p.src.read(p.Path(path))
 	if err != nil {
 		p.Errorf("%v", err)
