@@ -78,6 +78,9 @@ func (j *journal) load(capacity int, boot uint64) error {
 	if err != nil {
 		return err
 	}
+	if err := j.checkWhole(info.Size()); err != nil {
+		return err
+	}
 	size := headerSize + capacity*recordSize
 	// Writing to a hole in a mapped file on a full disk kills the process, so all of it is reserved now.
 	if err := reserve(j.file, int64(size)); err != nil {
@@ -92,8 +95,6 @@ func (j *journal) load(capacity int, boot uint64) error {
 		var seed [8]byte
 		rand.Read(seed[:])
 		*h = header{format: format, seed: binary.NativeEndian.Uint64(seed[:])}
-	case h.format != format:
-		return errors.New("it is not a nonce file of this version; stop the gateway for two replay windows, then delete it")
 	case h.boot != boot:
 		h.floor = max(h.floor, h.horizon)
 	}
@@ -109,6 +110,24 @@ func (j *journal) load(capacity int, boot uint64) error {
 		return err
 	}
 	return errors.Join(j.file.Truncate(int64(size)), j.file.Sync())
+}
+
+// checkWhole comes before the file is grown, after which the records that it had lost would look like empty places.
+func (j *journal) checkWhole(size int64) error {
+	const mend = "; stop the gateway for two replay windows, then delete it"
+	var h header
+	switch _, err := j.file.ReadAt(unsafe.Slice((*byte)(unsafe.Pointer(&h)), unsafe.Sizeof(h)), 0); {
+	case err != nil && !errors.Is(err, io.EOF):
+		return err
+	case h.format == 0:
+		return nil
+	case h.format != format:
+		return errors.New("it is not a nonce file of this version" + mend)
+	case size < headerSize || uint64(size-headerSize)/uint64(recordSize) < h.reach:
+		return errors.New("it is cut short, and has lost nonces" + mend)
+	default:
+		return nil
+	}
 }
 
 // join is load for a file that another process is writing, so it changes nothing.

@@ -78,7 +78,7 @@ func (m *machine) expect(nonce any, at time.Time, want error) {
 }
 
 // Each start waits for the disk, so the property runs in memory where it can.
-func quickDir(t *testing.T) string {
+func quickDir(t testing.TB) string {
 	dir, err := os.MkdirTemp("/dev/shm", "tollgate-test")
 	if err != nil {
 		return t.TempDir()
