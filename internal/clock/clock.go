@@ -19,8 +19,12 @@ func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
 // Std converts back.
 func (t Time) Std() time.Time { return time.UnixMilli(int64(t)).UTC() }
 
-// AppendText implements encoding.TextAppender.
+// The ends of the years 0000 to 9999, which are all that RFC 3339 can write.
+const earliest, latest Time = -62_167_219_200_000, 253_402_300_799_999
+
+// AppendText implements encoding.TextAppender. A time beyond those years is written as their end, so that it can be read again.
 func (t Time) AppendText(dst []byte) ([]byte, error) {
+	t = min(max(t, earliest), latest)
 	dst = t.Std().Truncate(time.Second).AppendFormat(dst, time.RFC3339) // This layout has a fast path.
 	ms := t.Std().Nanosecond() / int(time.Millisecond)
 	return append(dst[:len(dst)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z'), nil

@@ -3,7 +3,6 @@ package money
 
 import (
 	"errors"
-	"math/big"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -32,15 +31,12 @@ const Whole = 1_000_000
 // UnmarshalText reads a percentage exactly.
 func (r *Rate) UnmarshalText(text []byte) error {
 	digits, isPercent := strings.CutSuffix(string(text), "%")
-	percent, isNumber := new(big.Rat).SetString(strings.TrimSpace(digits))
-	if isPercent && isNumber {
-		share := percent.Mul(percent, big.NewRat(Whole, 100))
-		if share.IsInt() && share.Num().IsUint64() && share.Num().Uint64() <= Whole {
-			*r = Rate(share.Num().Uint64())
-			return nil
-		}
+	share, err := Parse(strings.TrimSpace(digits), 4)
+	if !isPercent || err != nil || share < 0 || share > Whole {
+		return errors.New("write a percentage from 0% to 100% with at most four decimals, like 2.9%")
 	}
-	return errors.New("write a percentage from 0% to 100% with at most four decimals, like 2.9%")
+	*r = Rate(share)
+	return nil
 }
 
 func (r Rate) String() string { return strconv.FormatFloat(float64(r)/(Whole/100), 'f', -1, 64) + "%" }
