@@ -1,10 +1,11 @@
 GOLANGCI_LINT := bin/golangci-lint-v2.16.0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 COMMIT = $(shell git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null)
+FUZZTIME ?= 30s
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-X main.version=$(VERSION) -X main.commit=$(COMMIT) $(1)"
 
-.PHONY: build run test lint generate bench dist check-dist clean
+.PHONY: build run test fuzz lint generate bench dist check-dist clean
 
 build: ## Write bin/tollgate, a static binary.
 	$(call BUILD) -o bin/tollgate ./cmd/tollgate
@@ -16,6 +17,13 @@ test: ## Run every test, then name any that was skipped for a missing program.
 	@skipped=$$(mktemp); \
 	TOLLGATE_SKIPPED=$$skipped go test -count=1 -timeout 14m $(TESTFLAGS) ./...; status=$$?; \
 	cat $$skipped; rm -f $$skipped; exit $$status
+
+fuzz: ## Run each fuzz target for FUZZTIME. An input that fails is saved under its package's testdata.
+	@status=0; for file in $$(grep -rl '^func Fuzz' --include='*_test.go' .); do \
+		for name in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do echo "$$name in $${file%/*}"; \
+			go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $${file%/*} || status=1; \
+		done; \
+	done; exit $$status
 
 lint: $(GOLANGCI_LINT) ## Check format, types, style and the import rules.
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

@@ -56,7 +56,7 @@ func must[T any](value T, err error) T {
 }
 
 // load checks a tokens section, beside which each signer's public key lies under its name.
-func load(t *testing.T, section string, merchants ...string) (*Config, error) {
+func load(t testing.TB, section string, merchants ...string) (*Config, error) {
 	dir, files := t.TempDir(), map[string][]byte{"tokens.yaml": []byte("{" + section + "}")}
 	for name, signer := range signers {
 		files[name] = pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(signer.Public()))})
@@ -72,7 +72,7 @@ func load(t *testing.T, section string, merchants ...string) (*Config, error) {
 }
 
 // verifier is for the audience that mint names.
-func verifier(t *testing.T, previous *Verifier, section string) *Verifier {
+func verifier(t testing.TB, previous *Verifier, section string) *Verifier {
 	section = "audience: pay, " + section
 	v := must(New(must(load(t, section)), previous, slog.New(slog.DiscardHandler)))
 	t.Cleanup(v.Close)

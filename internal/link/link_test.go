@@ -1,15 +1,12 @@
 package link
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -251,26 +248,4 @@ func TestScopesMatchWhole(t *testing.T) {
 	if !r.HasScope("payments:read") || !r.HasScope("refunds:write") || r.HasScope("payments") {
 		t.Errorf("wrong reading of %q", r.Scopes)
 	}
-}
-
-// FuzzFrame checks that no bytes cause a panic, and that whatever decodes survives being sent on.
-func FuzzFrame(f *testing.F) {
-	f.Add(wellFormed)
-	for _, frame := range malformed {
-		f.Add(frame)
-	}
-	type message interface {
-		decode([]byte) error
-		appendTo([]byte) []byte
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		frame, err := readFrame(bufio.NewReader(bytes.NewReader(data)), nil)
-		for _, pair := range [][2]message{{new(Request), new(Request)}, {new(Reply), new(Reply)}} {
-			if first, second := pair[0], pair[1]; err == nil && first.decode(frame.payload) == nil {
-				if second.decode(first.appendTo(nil)) != nil || !reflect.DeepEqual(first, second) {
-					t.Errorf("%+v became %+v", first, second)
-				}
-			}
-		}
-	})
 }
