@@ -9,6 +9,8 @@ import (
 	"tollgate/payments/store"
 )
 
+const maxPolls = 256 // Under way at once in one lane.
+
 // A lane is one channel's payments, or its refunds, or its checks, or the transfers to one cell.
 // Each has its own places, so that one that hangs delays no other.
 type lane struct {

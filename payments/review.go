@@ -13,7 +13,7 @@ import (
 	"tollgate/router"
 )
 
-// Every case is saved by review, whether its evidence came from a message, a statement or an operator.
+// New evidence ends in review, whether it came from a message, a statement or an operator.
 
 // CaseID returns the id of the case about a channel's reference, in the partition that it names or else in home.
 // More names tell apart those that the reference alone does not.

@@ -14,7 +14,6 @@ const (
 	rewrapEvery = 2 * time.Second
 	pruneEvery  = time.Minute
 	sweepSize   = 256 // Of each kind of work, in one command.
-	maxPolls    = 256 // Under way at once in one lane.
 )
 
 // Run does the background work until ctx ends, then waits for the calls under way.
