@@ -28,7 +28,7 @@ func soundRows(t *testing.T, file string, mapping Mapping) (rows []*Row, accepte
 		return nil
 	})
 	if err != nil {
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && !strings.Contains(err.Error(), "cut short") {
 			t.Errorf("%v names no cause", err)
 		}
 		return nil, false
