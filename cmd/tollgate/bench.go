@@ -45,6 +45,7 @@ type comparison struct {
 	output
 	Quick bool     `help:"Take under a minute."`
 	Only  []string `placeholder:"NAME" help:"Run only these scenarios or databases."`
+	Chart string   `placeholder:"FILE" help:"Also draw the figures beside their targets, as SVG."`
 }
 
 func (c *comparison) run(benchmark func(bench.Options) (bench.Results, error)) error {
@@ -55,6 +56,9 @@ func (c *comparison) run(benchmark func(bench.Options) (bench.Results, error)) e
 	results, err := benchmark(bench.Options{Program: program, Quick: c.Quick, Only: c.Only, Progress: os.Stderr})
 	if len(results) == 0 {
 		return err
+	}
+	if c.Chart != "" {
+		err = errors.Join(err, os.WriteFile(c.Chart, []byte(results.Chart()), 0o600))
 	}
 	return errors.Join(c.print(results), err)
 }

@@ -158,11 +158,18 @@ func encodeLegs(legs []ledger.Leg) string {
 	return string(append(text, '}'))
 }
 
+// decodeLegs reads what encodeLegs writes. Through a JSON map, it took much of the time of every sum over the journal.
 func decodeLegs(legs *[]ledger.Leg, text string) error {
-	var amounts map[ledger.Account]int64
-	err := json.Unmarshal([]byte(text), &amounts)
-	for account, amount := range amounts {
-		*legs = append(*legs, ledger.Leg{Account: account, Amount: amount})
+	if text == "{}" {
+		return nil
 	}
-	return err
+	for leg := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(text, `{"`), "}"), `,"`) {
+		account, number, _ := strings.Cut(leg, `":`)
+		amount, err := strconv.ParseInt(number, 10, 64)
+		if err != nil {
+			return fmt.Errorf("%.100q is not the legs of an entry", text)
+		}
+		*legs = append(*legs, ledger.Leg{Account: ledger.Account(account), Amount: amount})
+	}
+	return nil
 }
