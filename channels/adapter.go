@@ -52,6 +52,7 @@ type Charge struct {
 	Description  string
 	Metadata     map[string]string
 	PaymentToken string
+	PayerIP      string
 	ReturnURL    string
 	CallbackURL  string
 	CreatedAt    clock.Time // No send was earlier. A channel may forget its idempotency key some time after.

@@ -34,6 +34,15 @@ type PaymentRequest struct {
 	ExpiresIn    int64             `json:"expires_in,omitzero"` // Seconds.
 	ReturnURL    string            `json:"return_url,omitempty"`
 	PaymentToken string            `json:"payment_token,omitempty"`
+	Payer        Payer             `json:"payer,omitzero"`
+}
+
+// A Payer is stored encrypted, and comes back masked.
+type Payer struct {
+	Name  string `json:"name,omitempty"`
+	Email string `json:"email,omitempty"`
+	Phone string `json:"phone,omitempty"`
+	IP    string `json:"ip,omitempty"`
 }
 
 // A Payment is one try at paying an order, or a top-up.
@@ -53,6 +62,7 @@ type Payment struct {
 	Attempts       []Attempt         `json:"attempts"`
 	Description    string            `json:"description"`
 	Metadata       map[string]string `json:"metadata"`
+	Payer          Payer             `json:"payer,omitzero"`
 	Version        int64             `json:"version"`
 	CreatedAt      time.Time         `json:"created_at"`
 	UpdatedAt      time.Time         `json:"updated_at"`

@@ -604,6 +604,7 @@ components:
         name: {type: string, maxLength: 200}
         email: {type: string, maxLength: 254}
         phone: {type: string, maxLength: 32}
+        ip: {type: string, maxLength: 45, description: "Of the payer's browser. WeChat Pay's H5 needs it."}
     Action:
       description: What the payer must do. Null unless the status is `requires_action`.
       type: object

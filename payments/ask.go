@@ -1,7 +1,10 @@
 package payments
 
 import (
+	"cmp"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"tollgate/channels"
 	"tollgate/internal/id"
@@ -27,9 +30,15 @@ func (c *Core) askOfPayment(caller *Caller, p *lifecycle.Payment, source lifecyc
 func (c *Core) askOfAttempt(caller *Caller, p *lifecycle.Payment, n int, source lifecycle.Source) lifecycle.Word {
 	s, name := c.settings.Load(), p.Attempts[n-1].Channel
 	token, unreadable := c.unseal(p.Partition, vault.PaymentToken, p.PaymentToken)
+	var payer lifecycle.Payer
+	if p.Payer != nil && p.Payer.IP != "" && unreadable == nil {
+		var text string
+		text, unreadable = c.unseal(p.Partition, vault.Payer, p.SealedPayer)
+		unreadable = cmp.Or(unreadable, json.Unmarshal([]byte(text), &payer))
+	}
 	charge := channels.Charge{
 		Reference: id.Reference(p.ID, n), ChannelID: p.Attempts[n-1].ChannelID, OrderNo: p.OrderNo, Amount: p.Amount, Currency: p.Currency,
-		Method: p.Method, Description: p.Description, Metadata: p.Metadata, PaymentToken: token, ReturnURL: p.ReturnURL,
+		Method: p.Method, Description: p.Description, Metadata: p.Metadata, PaymentToken: token, PayerIP: payer.IP, ReturnURL: p.ReturnURL,
 		CallbackURL: s.CallbackURL(name), CreatedAt: p.CreatedAt, ExpiresAt: p.ExpiresAt, Trace: caller.Trace,
 	}
 	word := lifecycle.Word{Channel: name, Source: source}

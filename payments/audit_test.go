@@ -17,6 +17,7 @@ import (
 
 	"tollgate/internal/clock"
 	"tollgate/internal/conf"
+	"tollgate/internal/id"
 	"tollgate/internal/testkit"
 	"tollgate/payments"
 	"tollgate/payments/audit"
@@ -295,10 +296,11 @@ func TestExportSaysWhoWhenAndWhat(t *testing.T) {
 func TestMasterKeyRotationChangesNoHash(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, c *cell) {
 		tr, r := newTrail(c), order(5, "card")
-		r.Payer = lifecycle.Payer{Name: "Ann Example", Email: "ann@example.com", Phone: "+44 7700 900123"}
+		r.Payer = lifecycle.Payer{Name: "Ann Example", Email: "ann@example.com", Phone: "+44 7700 900123", IP: "192.0.2.7"}
 		p, _, err := c.Pay(as("ann"), lifecycle.ForOrder, r)
 		c.ok(err)
-		equal(t, "the masked payer", *p.Payer, lifecycle.Payer{Name: "A***", Email: "a***@e***", Phone: "***23"})
+		equal(t, "the masked payer", *p.Payer, lifecycle.Payer{Name: "A***", Email: "a***@e***", Phone: "***23", IP: "1***"})
+		equal(t, "the address that the channel got", c.bank.items[id.Reference(p.ID, 1)].payerIP, r.Payer.IP)
 
 		onlyNew := &vault.Config{MasterKeys: []conf.Secret{"new"}}
 		equal(t, "dropping the old key too soon", c.CheckMasterKeys(onlyNew), vault.ErrNoMaster)

@@ -43,6 +43,7 @@ type item struct {
 	states             []channels.Outcome // All that it has been in. With none, the bank has done nothing.
 	action             *channels.Action
 	calls              int
+	payerIP            string
 }
 
 func (it *item) state() channels.Outcome {
@@ -164,7 +165,7 @@ type branch struct {
 }
 
 func (b *branch) ofCharge(how string, c *channels.Charge) channels.Observation {
-	return b.answer(how, item{channel: b.name, reference: c.Reference, label: c.Description + " at " + b.name, amount: c.Amount, currency: c.Currency}, "")
+	return b.answer(how, item{channel: b.name, reference: c.Reference, label: c.Description + " at " + b.name, amount: c.Amount, currency: c.Currency, payerIP: c.PayerIP}, "")
 }
 
 func (b *branch) ofRefund(how string, r *channels.Refund) channels.Observation {

@@ -78,6 +78,7 @@ func (r *PayRequest) check() error {
 		require(!isCardNumber(r.PaymentToken), "payment_token looks like a card number; send the channel's token for the card"),
 		checkText("return_url", r.ReturnURL, 2048), checkReturnURL(r.ReturnURL),
 		checkText("payer.name", r.Payer.Name, 200), checkText("payer.email", r.Payer.Email, 254), checkText("payer.phone", r.Payer.Phone, 32),
+		checkText("payer.ip", r.Payer.IP, 45),
 		require(len(r.Metadata) <= maxMetadata, "metadata may have up to %d keys", maxMetadata),
 	)
 	for key, value := range r.Metadata {

@@ -276,7 +276,7 @@ func (r *rig) charge(scenario string) *channels.Charge {
 	now := clock.At(time.Now())
 	return &channels.Charge{
 		Reference: id.Reference(id.Payment.New(0, now), 1), OrderNo: "order", Amount: 1990, Currency: "CNY", Method: "any",
-		Description: "茶 & cake=\"1/2\" simulate:" + scenario, Metadata: map[string]string{"payer_ip": "192.0.2.7"}, PaymentToken: r.token,
+		Description: "茶 & cake=\"1/2\" simulate:" + scenario, PayerIP: "192.0.2.7", PaymentToken: r.token,
 		ReturnURL: "https://shop.example/done?a=1&b=2", CallbackURL: r.callbackURL, CreatedAt: now, ExpiresAt: now.Add(30 * time.Minute),
 	}
 }

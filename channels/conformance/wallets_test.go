@@ -201,7 +201,7 @@ func TestWeChatWithoutItsCertificates(t *testing.T) {
 func TestWeChatH5NeedsThePayersAddress(t *testing.T) {
 	each(t, func(r *rig) {
 		c := r.charge("")
-		c.Metadata = nil
+		c.PayerIP = ""
 		r.judged(r.step(r.Pay, c, refused), channels.Excused)
 	}, "wechat h5")
 }

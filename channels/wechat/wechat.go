@@ -56,9 +56,9 @@ func (a *Adapter) Pay(ctx context.Context, c *channels.Charge) channels.Observat
 		"time_expire": c.ExpiresAt.Std().In(channels.China.Location()).Format(time.RFC3339),
 	}
 	if a.config.Product == h5 {
-		payer, err := netip.ParseAddr(c.Metadata["payer_ip"])
+		payer, err := netip.ParseAddr(c.PayerIP)
 		if err != nil {
-			return channels.Observation{Outcome: channels.Refused, Reference: c.Reference, Reason: "metadata_lacks_payer_ip", Unfit: true}
+			return channels.Observation{Outcome: channels.Refused, Reference: c.Reference, Reason: "payer_ip_missing", Unfit: true}
 		}
 		order["scene_info"] = object{"payer_client_ip": payer, "h5_info": object{"type": "Wap"}}
 	}

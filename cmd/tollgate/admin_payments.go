@@ -67,7 +67,7 @@ func payerFields(p *lifecycle.Payer) row {
 	if p == nil {
 		return nil
 	}
-	return row{{"payer's name", p.Name}, {"payer's email", p.Email}, {"payer's phone", p.Phone}}
+	return row{{"payer's name", p.Name}, {"payer's email", p.Email}, {"payer's phone", p.Phone}, {"payer's IP", p.IP}}
 }
 
 type showPaymentCommand struct{ paymentArg }

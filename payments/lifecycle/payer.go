@@ -10,6 +10,7 @@ type Payer struct {
 	Name  string `json:"name,omitempty"`
 	Email string `json:"email,omitempty"`
 	Phone string `json:"phone,omitempty"`
+	IP    string `json:"ip,omitempty"` // Of the payer's browser, for a channel that asks.
 }
 
 // Masked returns enough for the payer to know themselves by, and no more.
@@ -20,7 +21,7 @@ func (p Payer) Masked() *Payer {
 		}
 		return strings.Repeat("***", min(len(text), 1))
 	}
-	masked := &Payer{Name: initial(p.Name), Email: initial(p.Email), Phone: initial(p.Phone)}
+	masked := &Payer{Name: initial(p.Name), Email: initial(p.Email), Phone: initial(p.Phone), IP: initial(p.IP)}
 	if local, domain, isAddress := strings.Cut(p.Email, "@"); isAddress {
 		masked.Email = initial(local) + "@" + initial(domain)
 	}
