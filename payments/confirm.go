@@ -65,6 +65,8 @@ func (w *work) weigh(s subject, word lifecycle.Word, change lifecycle.Change) (i
 		if w.now >= deadline {
 			k.Raise(cases.Doubt{Finding: cases.Unconfirmed("its outcome is still unknown")})
 		}
+	case m == nil && s.r != nil && word.Source == lifecycle.FromCheck && word.Outcome == channels.Declined:
+		k.Confirm()
 	case m == nil, change.Paid:
 		k.Answer()
 	default:

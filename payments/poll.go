@@ -130,6 +130,10 @@ func (c *Core) pollPayment(caller *Caller, p *lifecycle.Payment) *lifecycle.Paym
 }
 
 func (c *Core) pollRefund(caller *Caller, p *lifecycle.Payment, r *lifecycle.Refund) {
+	if r.Status == lifecycle.Failed { // It is only being checked, and must never be sent again.
+		c.hearOfRefund(caller, r, c.askOfRefund(caller, p, r, lifecycle.FromCheck))
+		return
+	}
 	words := []lifecycle.Word{c.askOfRefund(caller, p, r, lifecycle.FromQuery)}
 	if words[0].Outcome == channels.NotFound {
 		words = append(words, c.askOfRefund(caller, p, r, lifecycle.FromSend))

@@ -227,6 +227,32 @@ func TestWhatIsUnconfirmedBecomesACaseAndClosesItself(t *testing.T) {
 	})
 }
 
+func TestASuccessOfAFailedRefundIsPutToTheChannel(t *testing.T) {
+	inEachOffice(t, func(t *testing.T, o *office) {
+		p, open := o.pay("ann", 1000), map[string]string{}
+		o.minutes(2)
+		o.bank.always(declines)
+		var late, paid, forgotten *item
+		for _, it := range []**item{&late, &paid, &forgotten} {
+			*it = o.bank.items[id.Reference(o.refundOf(p, 400).ID, 0)]
+			o.bank.callBack(*it, channels.Succeeded)
+			open[(*it).reference] = "status"
+		}
+		paid.become(channels.Succeeded)
+		forgotten.states = nil
+		o.bank.always(losesRequest)
+		o.minutes(2)
+		o.wantOpen(open)
+
+		o.bank.always(behaves)
+		o.minutes(20)
+		delete(open, late.reference)
+		o.wantOpen(open)
+		equal(t, "calls, the send included", []int{late.calls, paid.calls, forgotten.calls}, []int{4, 4, 11})
+		equal(t, "what the channel did with the one that it forgot", forgotten.state(), channels.NotFound)
+	})
+}
+
 func TestChecksLeaveAChannelsRateToPayments(t *testing.T) {
 	inEachOffice(t, func(t *testing.T, o *office) {
 		o.setUp(func(c *channels.Config) { c.Limits.Rate = limiter.Rate{Count: 4, Per: time.Hour, Burst: 4} })

@@ -119,8 +119,10 @@ func (r *Refund) Observe(p *Payment, word Word, now clock.Time) Change {
 		}
 	}
 	change := Change{Mismatch: word.mismatch(channel, r.Amount, r.Currency)}
-	if r.Status == Failed && r.PaidAt == 0 && word.Outcome == channels.Succeeded {
-		change.Mismatch = cmp.Or(change.Mismatch, "the channel had said that this refund failed")
+	if r.Status == Failed && r.PaidAt == 0 {
+		if r.recheck(word, now); word.Outcome == channels.Succeeded {
+			change.Mismatch = cmp.Or(change.Mismatch, "the channel had said that this refund failed")
+		}
 	}
 	if change.Mismatch == "" {
 		r.ChannelID = cmp.Or(word.ChannelID, r.ChannelID)
@@ -148,6 +150,17 @@ func (r *Refund) Observe(p *Payment, word Word, now clock.Time) Change {
 		change.Entry = ledger.Move(r.Amount, r.Currency, from, into)
 	}
 	return change
+}
+
+// recheck has the channel asked about a failed refund that it calls a success. It may have been paid and come back,
+// and the second piece of news have overtaken the first.
+func (r *Refund) recheck(word Word, now clock.Time) {
+	switch answered := word.Outcome == channels.Succeeded || word.Outcome == channels.Declined; {
+	case word.Source == FromCheck && (answered || r.Polls >= lastLookTries):
+		r.Follow = Follow{}
+	case word.Outcome == channels.Succeeded && r.DueAt == 0:
+		r.backOff(now)
+	}
 }
 
 // resting returns the account that holds the refund's amount in its present status.
