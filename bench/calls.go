@@ -35,7 +35,7 @@ const (
 func (c *Calls) Run(ctx context.Context) (Results, error) {
 	heap.Tune()
 	for _, name := range databases {
-		if len(c.Only) == 0 || slices.Contains(c.Only, name) {
+		if c.wants(name) {
 			if err := c.runOn(ctx, name); err != nil {
 				return c.results, fmt.Errorf("%s: %w", name, err)
 			}

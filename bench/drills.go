@@ -19,7 +19,6 @@ import (
 	"tollgate/bench/drills"
 	"tollgate/client"
 	"tollgate/internal/admin"
-	"tollgate/internal/cluster"
 	"tollgate/payments/audit"
 	"tollgate/payments/store"
 )
@@ -67,6 +66,8 @@ func (d *Drills) Run(ctx context.Context) (Results, error) {
 		results.report("operations a second", float64(r.shop.Begun.Load())/time.Since(began).Seconds())
 		<-mended
 		results.report("faults", float64(len(faults)))
+		results.report("  moves that ended among faults", float64(r.roughMoves))
+		results.report("  moves that were ended in a lull", float64(r.calmMoves))
 		return faults, err
 	})
 }
@@ -136,17 +137,6 @@ func tallyOperations(shop *drills.Shop) (results Results) {
 	}
 	results.report("retries", float64(shop.Retries.Load()))
 	return results
-}
-
-func (r *drillRange) rebalance(cells *cluster.Cluster, partitions []int) error {
-	ctx, cancel := context.WithTimeout(r.ctx, 10*time.Minute)
-	defer cancel()
-	for began := time.Now(); ; {
-		err := cells.Rebalance(ctx, partitions, func(cluster.Progress) {})
-		if err == nil || time.Since(began) > time.Minute || !drills.Sleep(ctx, time.Second) {
-			return err
-		}
-	}
 }
 
 // letTimePass steps the clocks of the cells and the channels together, in place of waiting for what falls due.

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +16,7 @@ import (
 
 	"tollgate/bench/drills"
 	"tollgate/channels/sim"
+	"tollgate/internal/cluster"
 	"tollgate/router"
 )
 
@@ -88,11 +90,17 @@ func (r *drillRange) inflict(faults []*fault, progress func() float64) error {
 	}
 	failures := make([]error, len(faults))
 	var striking sync.WaitGroup
+	var last time.Time
 	for i, f := range faults {
 		for progress() < f.after && r.ctx.Err() == nil {
 			time.Sleep(5 * time.Millisecond)
 		}
-		if r.ctx.Err() != nil {
+		r.lull.Lock()
+		if i > 0 && f.after > faults[i-1].after { // Those that a lull has held up must not all strike at once.
+			drills.Sleep(r.ctx, 300*time.Millisecond-time.Since(last))
+		}
+		last = time.Now()
+		if r.lull.Unlock(); r.ctx.Err() != nil {
 			break
 		}
 		striking.Go(func() {
@@ -214,7 +222,8 @@ func (r *drillRange) channelFault(what, channel string, faults sim.Faults) *faul
 	}}
 }
 
-// migration moves those of some partitions that one cell lacks to it, and is run again after a setback as an operator would.
+// migration moves those of some partitions that one cell lacks to it. A fault makes a copy start again, and late in a run
+// they come faster than one can end. So a move that they have kept from ending is run again in a lull, as an operator would.
 func (r *drillRange) migration(dice *rand.Rand) *fault {
 	to, partitions := dice.IntN(2), dice.Perm(router.Partitions)[:24]
 	if dice.IntN(2) == 0 {
@@ -226,6 +235,22 @@ func (r *drillRange) migration(dice *rand.Rand) *fault {
 		config.Cells[1-to].Weight = 0
 		cells := config.Cluster()
 		defer cells.Close()
-		return nil, r.rebalance(cells, partitions)
+		rebalance := func(patience time.Duration) error {
+			ctx, cancel := context.WithTimeout(r.ctx, patience)
+			defer cancel()
+			return cells.Rebalance(ctx, partitions, func(cluster.Progress) {})
+		}
+		if rebalance(15*time.Second) == nil {
+			r.roughMoves++
+			return nil, nil
+		}
+		r.lull.Lock()
+		defer r.lull.Unlock()
+		r.calmMoves++
+		for deadline := time.Now().Add(5 * time.Minute); ; {
+			if err = rebalance(time.Until(deadline)); err == nil || time.Now().After(deadline) || !drills.Sleep(r.ctx, time.Second) {
+				return nil, err
+			}
+		}
 	}}
 }

@@ -84,6 +84,9 @@ type drillRange struct {
 	shop                *drills.Shop
 	feed                *drills.Feed
 
+	lull                  sync.Mutex // While it is held, no fault begins.
+	roughMoves, calmMoves int
+
 	mu      sync.Mutex
 	crashes []drills.Violation
 }

@@ -15,6 +15,7 @@ import (
 	"tollgate/internal/cluster"
 	"tollgate/internal/link"
 	"tollgate/internal/money"
+	"tollgate/limiter"
 	"tollgate/payments"
 	"tollgate/payments/cases"
 	"tollgate/payments/reconcile"
@@ -113,8 +114,8 @@ func (s *Server) checkProcess(r *report) error {
 		r.add(false, "An operator has turned the non-core routes off")
 	}
 	for _, cell := range load.Cells {
-		if cell.Load >= 0.8 {
-			r.add(cell.Load >= 0.95, "%s is at %.0f%% of its capacity", cell.Name, 100*cell.Load)
+		if cell.Load >= limiter.ThrottleAt {
+			r.add(cell.Load >= limiter.CoreOnlyAt, "%s is at %.0f%% of its capacity", cell.Name, 100*cell.Load)
 		}
 		for _, i := range cell.Instances {
 			if i.Condition != router.Healthy {
