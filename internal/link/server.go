@@ -94,22 +94,37 @@ type job struct {
 	frame
 	request Request
 	reply   Reply
+	handler Handler
 }
 
 var jobs = sync.Pool{New: func() any { return new(job) }}
 
 func (s *Server) readCalls(w *wire) error {
+	// A goroutine that has answered a call waits for another, since growing a new one's stack is a twentieth of a payment.
+	const maxIdle = 512
+	var idlers atomic.Int64
+	next := make(chan *job)
+	defer close(next)
+	serve := func(j *job) {
+		for ; j != nil; idlers.Add(-1) {
+			if s.run(w, j); idlers.Add(1) > maxIdle {
+				j = nil
+			} else {
+				j = <-next
+			}
+		}
+	}
 	for {
 		j := jobs.Get().(*job)
 		var err error
 		if j.frame, err = readFrame(w.reader, j.payload); err != nil {
 			return err
 		}
-		handler := s.Requests
 		switch j.kind {
 		case kindRequest:
+			j.handler = s.Requests
 		case kindCommand:
-			handler = s.Commands
+			j.handler = s.Commands
 		case kindPing:
 			jobs.Put(j)
 			continue
@@ -121,9 +136,14 @@ func (s *Server) readCalls(w *wire) error {
 		}
 		s.work.Add(1)
 		if s.running.Add(1) > maxRunning {
-			s.run(w, j, refuseAsFull)
-		} else {
-			go s.run(w, j, handler)
+			j.handler = refuseAsFull
+			s.run(w, j)
+			continue
+		}
+		select {
+		case next <- j:
+		default:
+			go serve(j)
 		}
 	}
 }
@@ -132,7 +152,7 @@ func refuseAsFull(request *Request, reply *Reply) {
 	reply.Refuse(problem.Overloaded.New("the cell has too many calls in progress; try again shortly"), request)
 }
 
-func (s *Server) run(w *wire, j *job, handler Handler) {
+func (s *Server) run(w *wire, j *job) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.Log.Error("handler panicked", "panic", cause, "stack", string(debug.Stack()))
@@ -149,7 +169,7 @@ func (s *Server) run(w *wire, j *job, handler Handler) {
 		s.work.Done()
 	}()
 	j.reply = Reply{Headers: j.reply.Headers[:0]}
-	handler(&j.request, &j.reply)
+	j.handler(&j.request, &j.reply)
 }
 
 // Refuse makes the reply a problem.
