@@ -34,6 +34,9 @@ type Standing struct {
 	Charges     Charges  `json:"charges"`
 }
 
+// Failing reports whether enough of the channel's charges fail or hang for an operator to be told.
+func (s Standing) Failing() bool { return s.Success < 0.9 }
+
 // thisProcess tells its counts from those of other processes, and of its own earlier runs.
 var thisProcess = rand.Text()
 

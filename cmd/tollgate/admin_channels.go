@@ -40,6 +40,9 @@ func (c *channelsCommand) Run(ctx context.Context, a *adminCommand) error {
 
 func (c *channelsCommand) standingRow(standing *channels.Standing) row {
 	var state []string
+	if standing.Failing() {
+		state = append(state, "failing")
+	}
 	if standing.Breaker != "closed" {
 		state = append(state, "breaker "+standing.Breaker)
 	}

@@ -32,6 +32,18 @@ type ChannelsView struct {
 	Error    string              `json:"error,omitempty"`
 }
 
+// OnlyAt returns the methods of a channel that no other takes now, leaving out those that are drained or in maintenance.
+func (v ChannelsView) OnlyAt(c channels.Standing) (methods []string) {
+	for _, method := range c.Methods {
+		if !slices.ContainsFunc(v.Channels, func(other channels.Standing) bool {
+			return other.Name != c.Name && other.Drain == nil && !other.Maintenance && slices.Contains(other.Methods, method)
+		}) {
+			methods = append(methods, method)
+		}
+	}
+	return methods
+}
+
 func (s *Server) listChannels(*http.Request, Operator) (any, error) {
 	return List[ChannelsView]{Data: s.channelViews()}, nil
 }

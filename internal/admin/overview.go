@@ -153,11 +153,14 @@ func (s *Server) checkChannels(r *report) error {
 			switch {
 			case c.Drain != nil:
 				say(false, "is drained for %v more: %s", -r.age(c.Drain.Until), c.Drain.Reason)
+				if methods := view.OnlyAt(c); methods != nil {
+					say(true, "is drained and no other channel takes %s, so those payments are refused", strings.Join(methods, " or "))
+				}
 			case c.Maintenance:
 				say(false, "is in its maintenance window")
 			case c.Breaker != "closed":
 				say(true, "has been failing, so its breaker is %s", c.Breaker)
-			case c.Success < 0.9:
+			case c.Failing():
 				say(c.Success < 0.5, "is failing or hanging on about %.0f%% of its charges", 100*(1-c.Success))
 			case c.Headroom < 0.1:
 				say(false, "is at its limit, with %d calls under way and %d waiting", c.Inside, c.Queued)

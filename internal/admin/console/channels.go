@@ -21,6 +21,7 @@ type channelsPage struct {
 type channelCard struct {
 	channels.Standing
 	Colour string
+	Only   []string // The methods that would have no channel without it.
 	Points []points
 }
 
@@ -42,7 +43,7 @@ func loadChannels(v *visit) any {
 	var shares, successes []*chart.Curve
 	for i, c := range view.Channels {
 		most := func(weight float64) float64 { return 100 * weight / c.Weights.Sum() }
-		p.Channels = append(p.Channels, channelCard{c, colour(i), []points{
+		p.Channels = append(p.Channels, channelCard{c, colour(i), view.OnlyAt(c), []points{
 			{"Success", c.Parts.Success, most(c.Weights.Success)}, {"Latency", c.Parts.Latency, most(c.Weights.Latency)},
 			{"Fee", c.Parts.Fee, most(c.Weights.Fee)}, {"Headroom", c.Parts.Headroom, most(c.Weights.Headroom)},
 			{"User’s last", c.Parts.Affinity, most(c.Weights.Affinity)},
