@@ -27,6 +27,7 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 	paid := parse[client.Payment](t, execute(t, 0, dir, nil, "sh", "-c", printed))
 	equal(t, "the first payment", paid.Status, client.Succeeded)
 	equal(t, "the config's mode", must(os.Stat(config)).Mode(), 0o600)
+	equal(t, "what git is to ignore", string(must(os.ReadFile(filepath.Join(dir, folder, ".gitignore")))), "*\n")
 	contains(t, execute(t, 1, dir, nil, self, up...), "another process is serving")
 	scanning := parse[client.Payment](t, execute(t, 0, dir, nil, self, "call", "POST", "/v1/payments",
 		`{"order_no":"scan","amount":100,"currency":"CNY","method":"wechat"}`, "--user", "bob", "--dir", folder))

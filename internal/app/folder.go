@@ -113,8 +113,14 @@ func (o UpOptions) writeFirstConfig() error {
 	for i := range max(o.Cells, 1) {
 		text += fmt.Sprintf("  - {name: cell-%d, instances: [\"link://127.0.0.1:0\"], database: cell-%[1]d.db}\n", i)
 	}
+	_, absence := os.Stat(o.Dir)
 	if err := cmp.Or(os.MkdirAll(o.Dir, 0o700), sim.WriteKeys(filepath.Join(o.Dir, "simulator-keys"))); err != nil {
 		return err
+	}
+	if absence != nil { // It is often inside a working tree, and holds secrets. A folder that was there may hold more than ours.
+		if err := statefile.WriteText(filepath.Join(o.Dir, ".gitignore"), []byte("*\n")); err != nil {
+			return err
+		}
 	}
 	return statefile.WriteText(path, []byte(text)) // It has the only copy of the master key, so it is on disk before any books are.
 }
