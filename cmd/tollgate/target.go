@@ -62,7 +62,7 @@ func (d *deployment) credentials(variable string) (app.Credentials, *app.Config,
 	}
 	config, err := d.load()
 	if err != nil {
-		return app.Credentials{}, nil, errors.Join(err, fmt.Errorf("for a Tollgate elsewhere, give --config, or set %s and %s", urlVariables[variable], variable))
+		return app.Credentials{}, nil, errors.Join(err, fmt.Errorf("to call a running Tollgate without this config, give another with --config, or set %s and %s", urlVariables[variable], variable))
 	}
 	return config.Credentials(), config, nil
 }

@@ -64,7 +64,7 @@ func (c Chart) SVG() (template.HTML, error) {
 			}
 		}
 	}
-	step := RoundStep(highest / 5)
+	step := RoundStep(highest/5 - 1e-9) // A share may come out a hair over 100.
 	steps := math.Ceil(highest/step - 1e-9)
 	x := func(at float64) float64 { return left + at/c.Span*(right-left) }
 	y := func(value float64) float64 { return bottom - value/(steps*step)*(bottom-top) }
