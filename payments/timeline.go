@@ -24,6 +24,7 @@ type Timeline struct {
 	Payment     *PaymentView `json:"payment"`
 	Merchant    string       `json:"merchant"`
 	Refundable  int64        `json:"refundable"`
+	Refunding   int64        `json:"refunding"`    // In refunds with no outcome yet.
 	OwesSurplus bool         `json:"owes_surplus"` // And no refund of it is under way.
 	Steps       []Step       `json:"steps"`        // The oldest first.
 	Truncated   bool         `json:"truncated"`    // Only the latest 200 refunds, messages and records are there.
@@ -76,7 +77,7 @@ func readTimeline(books *store.Reader, p *lifecycle.Payment) (*Timeline, error) 
 	slices.Reverse(exchanges)
 	t := &Timeline{Payment: ViewPaymentWithRisk(p), Merchant: p.Merchant, Truncated: max(len(refunds), len(exchanges)) == timelinePage.Limit}
 	if p.Status == lifecycle.Succeeded {
-		t.Refundable = p.Amount - p.Refunded - p.Refunding
+		t.Refundable, t.Refunding = p.Amount-p.Refunded-p.Refunding, p.Refunding
 	}
 	t.OwesSurplus = slices.ContainsFunc(p.Attempts, func(a lifecycle.Attempt) bool { return a.Surplus && !a.Returned })
 	t.Steps = []Step{

@@ -78,7 +78,9 @@ func (c *showPaymentCommand) Run(ctx context.Context, a *adminCommand) error {
 
 func drawTimeline(s *screen, t *payments.Timeline) {
 	p := cmp.Or(t.Payment, new(payments.PaymentView))
-	drawPaymentOf(s, t.Merchant, p)
+	if drawPaymentOf(s, t.Merchant, p); t.Refunding > 0 {
+		s.sayf("%s is being refunded, with no outcome yet.", amount{t.Refunding, p.Currency})
+	}
 	var lines row
 	for _, step := range t.Steps {
 		when := step.At.Std().Format("15:04:05.000Z")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"tollgate/channels"
 	"tollgate/client"
 	"tollgate/internal/testkit"
 	"tollgate/internal/throwaway"
@@ -183,6 +184,59 @@ func TestTheConsoleWithACellDown(t *testing.T) {
 	contains(t, viewer.text("/payments?q="+near.ID), "Refunded 3.00 USD")
 	contains(t, viewer.text("/payments?q="+near.OrderNo), "needs every cell") // Never "there is none".
 	contains(t, viewer.text("/payments/"+far.ID), "503 ", "cell-a cannot be reached")
+}
+
+func TestARefundsFormSaysWhatBecameOfItAndKeepsItsKey(t *testing.T) {
+	t.Parallel()
+	s, _ := upSite(t)
+	d, alice := newDesk(t, s.at.Load().Admin, "finance"), s.as("alice")
+	form := func(key, amount string) []string {
+		return []string{"do", "refund", "key", key, "currency", "USD", "amount", amount}
+	}
+	paid := "/payments/" + pay(t, alice, order("card", ""), client.Succeeded).ID
+	declining := "/payments/" + pay(t, alice, order("card", "refund_decline"), client.Succeeded).ID
+	contains(t, d.text(paid, form("first", "3.00")...), "Refund of 3.00 USD: succeeded")
+	for _, c := range []struct {
+		path, key, amount, says string
+		keepsKey                bool
+	}{
+		{paid, "first", "3,00", "write the amount like", true}, // As after an answer that was lost.
+		{paid, "first", "4.00", "sent before with another amount", false},
+		{paid, "second", "7.01", "more than is left to refund", false},
+		{declining, "third", "1.00", "has failed (declined by bank), and no money was returned", false},
+	} {
+		page := string(d.page(c.path, form(c.key, c.amount)...).Body)
+		contains(t, page, "Refused:", c.says, "Amount, up to")
+		equal(t, c.says+": the key is kept", strings.Contains(page, `name="key" value="`+c.key+`"`), c.keepsKey)
+	}
+
+	faults := strings.NewReader(`{"garbage": 1, "lost_callback": 1}`)
+	request := must(http.NewRequestWithContext(t.Context(), http.MethodPut, "http://"+s.at.Load().Simulator+"/sim-a/faults", faults))
+	equal(t, "the simulator's answer", fetch(request, plainHTTP).Status, http.StatusOK)
+	contains(t, d.text(paid, form("fourth", "2.00")...), "do not repeat it", "Refunded 3.00 USD Refunding 2.00 USD")
+	contains(t, s.run(0, "admin", "payment", strings.TrimPrefix(paid, "/payments/")), "2.00 USD is being refunded")
+
+	d.page("/sign-out", "", "")
+	contains(t, d.text(paid, form("first", "3.00")...), "If you had sent it before, that may have worked")
+}
+
+func TestAFailingChannelIsNamedWhileItsBreakerIsClosed(t *testing.T) {
+	for success, want := range map[float64]string{0.3: "failing", 0.99: "in use"} {
+		r := new(channelsCommand).standingRow(&channels.Standing{Success: success, Breaker: "closed"})
+		equal(t, "the state", r[len(r)-1].forPeople(), want)
+	}
+}
+
+func TestDrainingTheLastChannelOfAMethodIsUrgent(t *testing.T) {
+	t.Parallel()
+	s, _ := upSite(t)
+	d, warning := newDesk(t, s.at.Load().Admin, "operator"), "No other channel takes card"
+	equal(t, "a warning while two take cards", strings.Contains(d.text("/channels"), warning), false)
+	s.run(0, "admin", "drain", "sim-a", "--for", "1h", "--reason", "theirs")
+	contains(t, d.text("/channels"), warning)
+	s.run(0, "status", "--urgent")
+	s.run(0, "admin", "drain", "sim-b", "--for", "1h", "--reason", "theirs too")
+	contains(t, s.run(1, "status", "--urgent"), "no other channel takes card, so those payments are refused")
 }
 
 func TestTheConsoleOfAGatewayAlone(t *testing.T) {

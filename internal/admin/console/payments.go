@@ -2,13 +2,16 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"net/http"
 
 	"tollgate/internal/admin"
 	"tollgate/internal/id"
 	"tollgate/internal/money"
 	"tollgate/internal/problem"
 	"tollgate/payments"
+	"tollgate/payments/lifecycle"
 )
 
 func loadPayments(v *visit) any {
@@ -50,13 +53,32 @@ func (v *visit) amount(name string) (int64, error) {
 func changePayment(call string) action {
 	return func(v *visit) (string, error) {
 		p, err := post[payments.PaymentView](v, v.paymentPath(call), struct{}{})
+		if p.Status.Live() {
+			return "The channel has given no outcome yet. Tollgate goes on asking it.", err
+		}
 		return "The payment’s status is now: " + words(p.Status) + ".", err
 	}
 }
 
+// refundFailed has spent its key, like the API's own refusals of that status.
+var refundFailed = problem.Kind{Status: http.StatusUnprocessableEntity, Code: "refund_failed"}
+
 func refund(v *visit, call string, request any) (string, error) {
 	r, err := post[payments.RefundView](v, v.paymentPath(call), request)
-	return fmt.Sprintf("Refund of %s: %s.", money.Text(r.Amount, r.Currency), r.Status), err
+	switch amount := money.Text(r.Amount, r.Currency); {
+	case errors.Is(err, problem.RefundExceedsPayment): // The API's words are in minor units.
+		return "", problem.RefundExceedsPayment.New("that is more than is left to refund, counting refunds under way")
+	case errors.Is(err, problem.IdempotencyKeyReused):
+		return "", problem.IdempotencyKeyReused.New("this form was sent before with another amount; see what the timeline says of that before you refund again")
+	case err != nil:
+		return "", err
+	case r.Status == lifecycle.Failed:
+		return "", refundFailed.New("the refund of %s has failed (%s), and no money was returned", amount, words(r.Reason))
+	case r.Status == lifecycle.Processing:
+		return fmt.Sprintf("The refund of %s is recorded, and Tollgate will see it through: do not repeat it.", amount), nil
+	default:
+		return fmt.Sprintf("Refund of %s: %s.", amount, r.Status), nil
+	}
 }
 
 var paymentActions = map[string]action{

@@ -103,8 +103,8 @@ func (c *console) identify(v *visit) bool {
 func (c *console) signIn(layout *template.Template) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		v := c.visit(w, r)
-		if r.URL.Query().Has("undone") {
-			v.Refusal = problem.InvalidToken.New("your session had ended, so nothing was done; sign in and do it again")
+		if r.URL.Query().Has("undone") { // It may be a reload, after the restart that lost the answer and ended the session.
+			v.Refusal = problem.InvalidToken.New("your session had ended, so this form was not read. If you had sent it before, that may have worked: sign in and look before you repeat it")
 		}
 		if r.Method == http.MethodPost {
 			r.Body = http.MaxBytesReader(w, r.Body, maxForm)

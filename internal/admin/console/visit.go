@@ -84,9 +84,10 @@ func (v *visit) Typed(do, on string) url.Values {
 	return v.form
 }
 
-// Key returns the idempotency key for a form. One that may have worked keeps its key, so that sending it again repeats nothing.
+// Key returns the idempotency key for a form. A refused one keeps its key, since an earlier send of it may have worked,
+// unless the refusal shows that the key is spent.
 func (v *visit) Key(typed url.Values) string {
-	if typed.Has("key") && v.Refusal.Retryable() {
+	if typed.Has("key") && v.Refusal.Status != http.StatusUnprocessableEntity {
 		return typed.Get("key")
 	}
 	return rand.Text()
