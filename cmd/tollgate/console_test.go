@@ -258,7 +258,8 @@ drain: {delay: 0s}`, at[0], at[1], secret("operator"), secret("ours"), secret("s
 		contains(t, d.text(path), "200 ", want)
 	}
 	contains(t, d.text("/cells", "do", "start", "on", "main"), "running, at 5%", "Canary")
-	contains(t, d.text("/cells", "do", "advance", "on", "main"), "running, at 25%")
+	contains(t, d.text("/cells", "do", "advance", "on", "main", "from", "5"), "running, at 25%")
+	contains(t, d.text("/cells", "do", "advance", "on", "main", "from", "5"), "409 ", "gone on to 25% meanwhile")
 	contains(t, d.text("/cells", "do", "rollback", "on", "main", "reason", "a hunch"), "rolled back, at 0%", "Start a rollout")
 	contains(t, d.text("/cells", "do", "non-core-off", "reason", "a sale"), "routes are off")
 	contains(t, d.text("/"), "was rolled back: a hunch", "turned the non-core routes off")

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -107,14 +109,18 @@ func (s *Server) startRollout(r *http.Request, operator Operator) (any, error) {
 	})
 }
 
+// advanceRollout may be told the percentage that its caller saw, so that a repeat or a stale page skips no step.
 func (s *Server) advanceRollout(r *http.Request, operator Operator) (any, error) {
-	from := -1
+	from, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("from"), "-1"))
+	if err != nil {
+		return nil, problem.InvalidRequest.New("from must be the rollout's present percentage, like 25")
+	}
 	return s.changeRollout(r, operator, func(cell *router.Cell, was router.Rollout, now clock.Time) (router.Rollout, error) {
 		trial := cell.Trial()
 		if was.Stage != router.Running || trial == nil {
 			return was, problem.InvalidState.New("this cell has no rollout running")
 		} else if from >= 0 && from != was.Percent {
-			return was, problem.InvalidState.New("the rollout has just gone on to %d%% by itself", was.Percent)
+			return was, problem.InvalidState.New("the rollout has gone on to %d%% meanwhile", was.Percent)
 		}
 		_, stable := trial.Tallies()
 		from = was.Percent

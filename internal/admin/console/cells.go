@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 
 	"tollgate/internal/admin"
@@ -123,14 +124,16 @@ func movesOf(summaries cluster.Summaries) []move {
 	return slices.DeleteFunc(all[:], func(m move) bool { return m.Stage == "" })
 }
 
-func changeRollout(v *visit, verb string, request any) (string, error) {
-	r, err := post[admin.RolloutView](v, pathOf("rollouts", v.field("on"), verb), request)
+func changeRollout(v *visit, call string, request any) (string, error) {
+	r, err := post[admin.RolloutView](v, pathOf("rollouts", v.field("on"))+"/"+call, request)
 	return fmt.Sprintf("The rollout on %s is %s, at %d%%.", r.Cell, words(r.Stage), r.Percent), err
 }
 
 var cellActions = map[string]action{
-	"start":   func(v *visit) (string, error) { return changeRollout(v, "start", router.Plan{}) },
-	"advance": func(v *visit) (string, error) { return changeRollout(v, "advance", struct{}{}) },
+	"start": func(v *visit) (string, error) { return changeRollout(v, "start", router.Plan{}) },
+	"advance": func(v *visit) (string, error) {
+		return changeRollout(v, "advance?from="+url.QueryEscape(v.field("from")), struct{}{})
+	},
 	"rollback": func(v *visit) (string, error) {
 		return changeRollout(v, "rollback", admin.Reason{Reason: v.field("reason")})
 	},

@@ -61,7 +61,7 @@ addEventListener("toggle", (event) => {
   if (event.target.open && event.target.contains(document.activeElement)) event.target.querySelector("input:not([type=hidden]), select")?.focus();
 }, true);
 
-// A second click must not advance a rollout twice.
+// A second click must not send a form twice.
 addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;
   if (document.body.classList.contains("busy")) event.preventDefault();
