@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"time"
 
@@ -212,6 +213,9 @@ func (c *refundCommand) Run(ctx context.Context, a *adminCommand) error {
 	}
 	call := posting(c.path("/refunds"), payments.RefundRequest{Amount: sum.minor})
 	call.idempotencyKey = cmp.Or(c.IdempotencyKey, rand.Text())
+	if c.IdempotencyKey == "" { // Before the send, since the terminal may be gone after it.
+		fmt.Fprintln(os.Stderr, "if this is cut off, repeat it with --idempotency-key", call.idempotencyKey)
+	}
 	err = ask(ctx, &a.operating, call, drawRefund)
 	if code := exitCodeOf(err); code == exitUnknown || code == exitUnavailable {
 		return fmt.Errorf("%w\nso as not to refund twice, repeat it only with: --idempotency-key %s", err, shellWord(call.idempotencyKey))
