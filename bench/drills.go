@@ -12,12 +12,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"tollgate/bench/drills"
-	"tollgate/client"
 	"tollgate/internal/admin"
 	"tollgate/payments/audit"
 	"tollgate/payments/store"
@@ -54,17 +54,18 @@ type Violations struct {
 func (d *Drills) Run(ctx context.Context) (Results, error) {
 	return d.onRange(ctx, func(r *drillRange, results *Results) (faults []*fault, err error) {
 		faults = r.schedule(d.Seed, d.Faults)
-		began, mended := time.Now(), make(chan struct{})
+		began, mended := time.Now(), new(atomic.Bool)
 		progress := func() float64 {
 			return max(float64(r.shop.Begun.Load())/float64(d.Operations), time.Since(began).Seconds()/cmp.Or(d.Within, math.MaxInt64).Seconds())
 		}
-		go func() {
-			defer close(mended)
+		var striking sync.WaitGroup
+		striking.Go(func() {
+			defer mended.Store(true) // The load goes on until then, so that every fault meets it.
 			err = r.inflict(faults, progress)
-		}()
-		r.trade(drills.Pace{Clerks: d.Clerks, Stories: rate.Inf}, d.Progress, func() bool { return progress() < 1 })
+		})
+		r.trade(drills.Pace{Clerks: d.Clerks, Stories: rate.Inf}, d.Progress, func() bool { return progress() < 1 || !mended.Load() })
 		results.report("operations a second", float64(r.shop.Begun.Load())/time.Since(began).Seconds())
-		<-mended
+		striking.Wait()
 		results.report("faults", float64(len(faults)))
 		results.report("  moves that ended among faults", float64(r.roughMoves))
 		results.report("  moves that were ended in a lull", float64(r.calmMoves))
@@ -125,12 +126,7 @@ func (r *drillRange) trade(pace drills.Pace, progress io.Writer, open func() boo
 
 // tallyOperations shows that each kind was done, and not only refused.
 func tallyOperations(shop *drills.Shop) (results Results) {
-	done := map[drills.Kind]int{}
-	for _, op := range shop.Operations() {
-		if len(op.Answers) > 0 && (op.Answers[0].Refusal == "" && op.Answers[0].Status != client.Failed || op.Kind == drills.Trespass) {
-			done[op.Kind]++
-		}
-	}
+	done, _ := drills.Done(shop.Operations())
 	results.report("operations", float64(len(shop.Operations())))
 	for _, kind := range slices.Sorted(maps.Keys(done)) {
 		results.report("  "+string(kind), float64(done[kind]))
@@ -175,6 +171,7 @@ func (r *drillRange) settle() (bool, error) {
 
 // checkFromOutside takes a second look after a first that finds something: a cell may have been about to learn it from a channel.
 func (r *drillRange) checkFromOutside(found *Violations, _ *Results) error {
+	passing := []drills.Rule{drills.Stranded, drills.Mischarged, drills.Unbalanced, drills.Undelivered} // No news could mend the others.
 	for range 2 {
 		settled, err := r.settle()
 		if err != nil {
@@ -184,7 +181,9 @@ func (r *drillRange) checkFromOutside(found *Violations, _ *Results) error {
 		if err != nil {
 			return err
 		}
-		if found.All = evidence.Check(); len(found.All) == 0 || !settled {
+		r.events, r.movements = evidence.Size()
+		found.All = evidence.Check()
+		if len(found.All) == 0 || !settled || slices.ContainsFunc(found.All, func(v drills.Violation) bool { return !slices.Contains(passing, v.Rule) }) {
 			break
 		}
 	}
@@ -210,8 +209,8 @@ func (r *drillRange) checkStatements(found *Violations, results *Results) error 
 	}
 	results.report("statement rows that agree", float64(rows))
 	cases, err := operator.OpenCases(r.ctx, r.shop.Operations())
-	if found.All = append(found.All, cases...); rows == 0 {
-		found.add(drills.Unreconciled, "no row of any statement agrees")
+	if found.All = append(found.All, cases...); rows < r.movements*9/10 { // Those around midnight agree as cases.
+		found.add(drills.Unreconciled, fmt.Sprintf("only %d of the channels' %d movements agree with a statement", rows, r.movements))
 	}
 	return err
 }
@@ -233,6 +232,9 @@ func (r *drillRange) checkAtRest(found *Violations, results *Results) error {
 		return err
 	}
 	results.report("audit records", float64(trail.Records))
+	if int(trail.Records) < r.events {
+		found.add(drills.Unsound, fmt.Sprintf("the audit trail has %d records, for %d events", trail.Records, r.events))
+	}
 	if found.add(drills.Unsound, trail.Faults...); trail.Unsigned > 0 {
 		found.add(drills.Unsound, fmt.Sprint(trail.Unsigned, " audit records are unsigned after a clean stop"))
 	}

@@ -86,6 +86,7 @@ type drillRange struct {
 
 	lull                  sync.Mutex // While it is held, no fault begins.
 	roughMoves, calmMoves int
+	events, movements     int // As the checker found them.
 
 	mu      sync.Mutex
 	crashes []drills.Violation

@@ -60,6 +60,7 @@ func (e *Evidence) Check() []Violation {
 		c.checkAnswers(op)
 		c.checkOutcome(op)
 	}
+	c.checkRefusals()
 	c.checkChannel()
 	c.checkBalances()
 	c.checkEvents()
@@ -161,6 +162,28 @@ func (c *check) checkAnswers(op *Operation) {
 			c.violate(Lost, op, "it was answered %v, which is now %s", answer, o.Status)
 		case op.subject() == op && (o.Amount != op.Amount || o.User != op.User || o.ToUser != op.ToUser):
 			c.violate(Lost, op, "%s is now for %d, by %s", o.ID, o.Amount, o.User)
+		}
+	}
+}
+
+// Done counts the operations of each kind that had their way, and those that were asked for.
+func Done(operations []*Operation) (done, asked map[Kind]int) {
+	done, asked = map[Kind]int{}, map[Kind]int{}
+	for _, op := range operations {
+		asked[op.Kind]++
+		if len(op.Answers) > 0 && (op.told().Refusal == "" && op.told().Status != client.Failed || op.Kind == Trespass) {
+			done[op.Kind]++
+		}
+	}
+	return done, asked
+}
+
+// checkRefusals sees that Tollgate has not kept its books sound by refusing whatever it fairly could.
+func (c *check) checkRefusals() {
+	done, asked := Done(c.operations)
+	for kind, count := range asked {
+		if count >= 50 && done[kind] < count/10 {
+			c.violate(Misanswered, nil, "only %d of %d operations of the kind %q were carried out", done[kind], count, kind)
 		}
 	}
 }
@@ -275,8 +298,11 @@ func (c *check) checkEvents() {
 		if happened[what] {
 			c.violate(Doubled, op, "the feed has %s of %s twice", e.kind, e.objectID)
 		}
-		if inFeed[e.id], happened[what] = true, true; !c.delivered[e.id] {
+		inFeed[e.id], happened[what] = true, true
+		if content, delivered := c.delivered[e.id]; !delivered {
 			c.violate(Undelivered, op, "the receiver never got %s, the %s of %s", e.id, e.kind, e.objectID)
+		} else if content != e.content {
+			c.violate(Undelivered, op, "the receiver's %s differs from the feed's", e.id)
 		}
 	}
 	for eventID := range c.delivered {

@@ -12,7 +12,7 @@ import (
 // soundEvidence is a top-up of 1000, a refund of 300 of it, a hold of 200 confirmed for 150, and a transfer of 100.
 func soundEvidence() *Evidence {
 	e := &Evidence{
-		delivered: map[string]bool{}, objects: map[string]*object{}, payments: map[string]*object{},
+		delivered: map[string]uint64{}, objects: map[string]*object{}, payments: map[string]*object{},
 		balances: map[string]client.Balance{"user-0": {Available: 450}, "user-1": {Available: 100}, "": {Available: 130}},
 		items: []item{
 			{Reference: "a", Status: "succeeded", Amount: 1000, Fee: 20, Description: "topup"},
@@ -22,8 +22,8 @@ func soundEvidence() *Evidence {
 	add := func(op *Operation, kind string, o object) *Operation {
 		o.User, o.Amount, o.ToUser = "user-0", op.Amount, op.ToUser
 		op.User, op.Answers = o.User, []Answer{{ID: o.ID, Status: o.Status}}
-		e.operations, e.events = append(e.operations, op), append(e.events, event{"evt_" + op.Name, kind, o.ID})
-		e.objects[o.ID], e.delivered["evt_"+op.Name] = &o, true
+		e.operations, e.events = append(e.operations, op), append(e.events, event{"evt_" + op.Name, kind, o.ID, 7})
+		e.objects[o.ID], e.delivered["evt_"+op.Name] = &o, 7
 		return op
 	}
 	topup := add(&Operation{Name: "topup", Kind: TopUp, Amount: 1000}, "payment.succeeded", object{ID: "pay_1", Status: client.Succeeded, Description: "topup", Refunded: 300})
@@ -70,6 +70,11 @@ func TestTheCheckerNamesEachBrokenRuleAndItsOperation(t *testing.T) {
 		{"a transfer that never arrived", Unbalanced, "", func(e *Evidence) { delete(e.balances, "user-1") }},
 		{"another fee", Unbalanced, "", func(e *Evidence) { e.items[0].Fee++ }},
 		{"a webhook is missing", Undelivered, "hold", func(e *Evidence) { delete(e.delivered, "evt_hold") }},
+		{"a webhook says something else", Undelivered, "hold", func(e *Evidence) { e.delivered["evt_hold"]++ }},
+		{"every payment is refused", Misanswered, "", func(e *Evidence) {
+			refused := &Operation{Kind: WalletPayment, May: []string{"insufficient_funds"}, Answers: []Answer{{Refusal: "insufficient_funds"}}}
+			e.operations = append(e.operations, slices.Repeat([]*Operation{refused}, 50)...)
+		}},
 		{"the feed has a gap", Undelivered, "", func(e *Evidence) { e.events = e.events[:3] }},
 		{"there is no event", Undelivered, "topup", func(e *Evidence) { e.events = e.events[1:] }},
 	} {

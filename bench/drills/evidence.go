@@ -16,7 +16,7 @@ import (
 type Evidence struct {
 	operations []*Operation
 	events     []event
-	delivered  map[string]bool
+	delivered  map[string]uint64         // The content of each webhook.
 	objects    map[string]*object        // As their events last showed them.
 	payments   map[string]*object        // As their users' lists show them.
 	balances   map[string]client.Balance // By user; the merchant's is under "".
@@ -33,11 +33,21 @@ type item struct {
 	Description string `json:"description"`
 }
 
+// Size counts the events, and the times that the simulator has moved money.
+func (e *Evidence) Size() (events, movements int) {
+	for _, item := range e.items {
+		if item.Status == "succeeded" {
+			movements++
+		}
+	}
+	return len(e.events), movements
+}
+
 // Gather asks Tollgate for every user's payments and balance, and the simulator at an address for its books.
 func (f *Feed) Gather(ctx context.Context, simulator string) (*Evidence, error) {
 	e := &Evidence{
 		operations: f.shop.Operations(), objects: f.objects,
-		delivered: map[string]bool{}, payments: map[string]*object{}, balances: map[string]client.Balance{},
+		delivered: map[string]uint64{}, payments: map[string]*object{}, balances: map[string]client.Balance{},
 	}
 	var mu sync.Mutex
 	asking, asked := errgroup.WithContext(ctx)
@@ -50,8 +60,8 @@ func (f *Feed) Gather(ctx context.Context, simulator string) (*Evidence, error) 
 	if err := asking.Wait(); err != nil {
 		return nil, err
 	}
-	for id := range f.receiver.delivered.Range { // Before the feed, which must then have them all.
-		e.delivered[id.(string)] = true
+	for id, content := range f.receiver.delivered.Range { // Before the feed, which must then have them all.
+		e.delivered[id.(string)] = content.(uint64)
 	}
 	err := f.catchUp(ctx)
 	e.events = f.events

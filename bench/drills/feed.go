@@ -41,7 +41,10 @@ func nameIn(description string) string {
 }
 
 // An event is what is kept of one.
-type event struct{ id, kind, objectID string }
+type event struct {
+	id, kind, objectID string
+	content            uint64
+}
 
 // A Feed is the shop's reading of GET /v1/events. It is for one goroutine at a time.
 type Feed struct {
@@ -80,16 +83,16 @@ func (f *Feed) catchUp(ctx context.Context) error {
 			if err := json.Unmarshal(e.Data, o); err != nil {
 				return fmt.Errorf("read the event %s: %w", e.ID, err)
 			}
-			f.take(e.ID, e.Type, o)
+			f.take(event{e.ID, e.Type, o.ID, contentOf(&e)}, o)
 		}
 		f.cursor, more = page.NextCursor, page.HasMore
 	}
 	return nil
 }
 
-func (f *Feed) take(eventID, kind string, o *object) {
-	if f.events = append(f.events, event{eventID, kind, o.ID}); !f.receiver.has(eventID) {
-		f.awaited[eventID] = true
+func (f *Feed) take(e event, o *object) {
+	if f.events = append(f.events, e); !f.receiver.has(e.id) {
+		f.awaited[e.id] = true
 	}
 	if known := f.objects[o.ID]; o.Status != "" && (known == nil || o.Version > known.Version) { // A settlement has no status.
 		if f.objects[o.ID] = o; !isFinal(o.Status) {

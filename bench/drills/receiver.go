@@ -11,12 +11,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json"
 	"github.com/valyala/fasthttp"
 
+	"tollgate/client"
 	"tollgate/internal/sock"
 )
 
-// A Receiver is the shop's webhook endpoint. It keeps the ids of the events that came well signed.
+// A Receiver is the shop's webhook endpoint. It keeps a hash of each event that came well signed.
 type Receiver struct {
 	net.Listener
 	Refusing atomic.Bool
@@ -47,8 +50,14 @@ func (r *Receiver) receive(ctx *fasthttp.RequestCtx) {
 	case string(header("Webhook-Signature")) != "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)):
 		ctx.SetStatusCode(http.StatusUnauthorized)
 	default:
-		r.delivered.Store(string(header("Webhook-Id")), nil)
+		var e client.Event
+		_ = json.Unmarshal(ctx.PostBody(), &e) // What cannot be read will differ from the feed.
+		r.delivered.Store(string(header("Webhook-Id")), contentOf(&e))
 	}
+}
+
+func contentOf(e *client.Event) uint64 {
+	return xxhash.Sum64String(e.ID+e.Type+e.User) + xxhash.Sum64(e.Data)
 }
 
 func (r *Receiver) has(eventID string) bool {
