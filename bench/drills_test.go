@@ -3,6 +3,8 @@ package bench
 import (
 	"strings"
 	"testing"
+
+	"tollgate/internal/series"
 )
 
 func TestEverySabotageStillApplies(t *testing.T) {
@@ -13,6 +15,14 @@ func TestEverySabotageStillApplies(t *testing.T) {
 		s.old += " and more"
 		if _, err := s.patched(".."); err == nil || !strings.Contains(err.Error(), "no longer applies") {
 			t.Errorf("a stale patch gave %v", err)
+		}
+	}
+}
+
+func TestASoaksMetricsAreServed(t *testing.T) {
+	for _, g := range soakGauges {
+		if series.Documented()[g.metric] == "" {
+			t.Errorf("docs/monitoring.md lacks %s, so no process serves it", g.metric)
 		}
 	}
 }

@@ -41,6 +41,7 @@ func Write(w io.Writer, own func(io.Writer)) {
 	var raw bytes.Buffer
 	own(&raw)
 	metrics.WritePrometheus(&raw, true)
+	metrics.WriteFDMetrics(&raw)
 
 	type family struct {
 		kind  string
