@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"tollgate/internal/series"
+	served "tollgate/internal/series"
 )
 
 func TestEverySabotageStillApplies(t *testing.T) {
@@ -21,7 +21,7 @@ func TestEverySabotageStillApplies(t *testing.T) {
 
 func TestASoaksMetricsAreServed(t *testing.T) {
 	for _, g := range soakGauges {
-		if series.Documented()[g.metric] == "" {
+		if served.Documented()[g.metric] == "" {
 			t.Errorf("docs/monitoring.md lacks %s, so no process serves it", g.metric)
 		}
 	}
