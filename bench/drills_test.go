@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	served "tollgate/internal/series"
+	monitoring "tollgate/internal/series"
 )
 
 func TestEverySabotageStillApplies(t *testing.T) {
@@ -21,7 +21,7 @@ func TestEverySabotageStillApplies(t *testing.T) {
 
 func TestASoaksMetricsAreServed(t *testing.T) {
 	for _, g := range soakGauges {
-		if served.Documented()[g.metric] == "" {
+		if monitoring.Documented()[g.metric] == "" {
 			t.Errorf("docs/monitoring.md lacks %s, so no process serves it", g.metric)
 		}
 	}
