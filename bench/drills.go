@@ -53,7 +53,7 @@ type Violations struct {
 // Run returns its figures, and *Violations if there are any.
 func (d *Drills) Run(ctx context.Context) (Results, error) {
 	return d.onRange(ctx, func(r *drillRange, results *Results) (faults []*fault, err error) {
-		faults = r.schedule(d.Seed, d.Faults)
+		faults, r.longestLull = r.schedule(d.Seed, d.Faults), cmp.Or(2*d.Within, 5*time.Minute)
 		began, mended := time.Now(), new(atomic.Bool)
 		progress := func() float64 {
 			return max(float64(r.shop.Begun.Load())/float64(d.Operations), time.Since(began).Seconds()/cmp.Or(d.Within, math.MaxInt64).Seconds())

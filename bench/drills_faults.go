@@ -247,7 +247,7 @@ func (r *drillRange) migration(dice *rand.Rand) *fault {
 		r.lull.Lock()
 		defer r.lull.Unlock()
 		r.calmMoves++
-		for deadline := time.Now().Add(5 * time.Minute); ; {
+		for deadline := time.Now().Add(r.longestLull); ; {
 			if err = rebalance(time.Until(deadline)); err == nil || time.Now().After(deadline) || !drills.Sleep(r.ctx, time.Second) {
 				return nil, err
 			}

@@ -85,6 +85,7 @@ type drillRange struct {
 	feed                *drills.Feed
 
 	lull                  sync.Mutex // While it is held, no fault begins.
+	longestLull           time.Duration
 	roughMoves, calmMoves int
 	events, movements     int // As the checker found them.
 
