@@ -158,18 +158,18 @@ func encodeLegs(legs []ledger.Leg) string {
 	return string(append(text, '}'))
 }
 
-// decodeLegs reads what encodeLegs writes. Through a JSON map, it took much of the time of every sum over the journal.
+// decodeLegs reads only what encodeLegs writes, and keeps the order.
 func decodeLegs(legs *[]ledger.Leg, text string) error {
-	if text == "{}" {
-		return nil
-	}
 	for leg := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(text, `{"`), "}"), `,"`) {
 		account, number, _ := strings.Cut(leg, `":`)
 		amount, err := strconv.ParseInt(number, 10, 64)
-		if err != nil {
-			return fmt.Errorf("%.100q is not the legs of an entry", text)
+		if err != nil || slices.ContainsFunc(*legs, func(l ledger.Leg) bool { return string(l.Account) == account }) {
+			break
 		}
 		*legs = append(*legs, ledger.Leg{Account: ledger.Account(account), Amount: amount})
+	}
+	if encodeLegs(*legs) != text {
+		return fmt.Errorf("%.100q is not the legs of an entry", text)
 	}
 	return nil
 }
