@@ -53,7 +53,7 @@ type Violations struct {
 // Run returns its figures, and *Violations if there are any.
 func (d *Drills) Run(ctx context.Context) (Results, error) {
 	return d.onRange(ctx, func(r *drillRange, results *Results) (faults []*fault, err error) {
-		faults, r.longestLull = r.schedule(d.Seed, d.Faults), cmp.Or(2*d.Within, 5*time.Minute)
+		faults, r.longestMove = r.schedule(d.Seed, d.Faults), cmp.Or(3*d.Within, 20*time.Minute)
 		began, mended := time.Now(), new(atomic.Bool)
 		progress := func() float64 {
 			return max(float64(r.shop.Begun.Load())/float64(d.Operations), time.Since(began).Seconds()/cmp.Or(d.Within, math.MaxInt64).Seconds())
@@ -67,8 +67,9 @@ func (d *Drills) Run(ctx context.Context) (Results, error) {
 		results.report("operations a second", float64(r.shop.Begun.Load())/time.Since(began).Seconds())
 		striking.Wait()
 		results.report("faults", float64(len(faults)))
-		results.report("  moves that ended among faults", float64(r.roughMoves))
-		results.report("  moves that were ended in a lull", float64(r.calmMoves))
+		for i, took := range r.moves {
+			results.report(fmt.Sprintf("  move %d, seconds", i+1), took.Seconds())
+		}
 		return faults, err
 	})
 }

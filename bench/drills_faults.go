@@ -38,7 +38,7 @@ func (r *drillRange) schedule(seed uint64, count int) (faults []*fault) {
 	dice := rand.New(rand.NewPCG(seed, 0))
 	for round := 0; len(faults) < count; round++ {
 		deck := r.deck(dice)
-		if round < 3 || round%6 == 0 { // A move reads its source's tables through, which takes long late in a run.
+		if round&(round-1) == 0 { // Decks 0, 1, 2, 4, 8 and so on, since a move takes the longer the more there is to copy.
 			deck = append(deck, r.migration(dice))
 		}
 		dice.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
@@ -90,17 +90,11 @@ func (r *drillRange) inflict(faults []*fault, progress func() float64) error {
 	}
 	failures := make([]error, len(faults))
 	var striking sync.WaitGroup
-	var last time.Time
 	for i, f := range faults {
 		for progress() < f.after && r.ctx.Err() == nil {
 			time.Sleep(5 * time.Millisecond)
 		}
-		r.lull.Lock()
-		if i > 0 && f.after > faults[i-1].after { // Those that a lull has held up must not all strike at once.
-			drills.Sleep(r.ctx, 300*time.Millisecond-time.Since(last))
-		}
-		last = time.Now()
-		if r.lull.Unlock(); r.ctx.Err() != nil {
+		if r.ctx.Err() != nil {
 			break
 		}
 		striking.Go(func() {
@@ -222,8 +216,8 @@ func (r *drillRange) channelFault(what, channel string, faults sim.Faults) *faul
 	}}
 }
 
-// migration moves those of some partitions that one cell lacks to it. A fault makes a copy start again, and late in a run
-// they come faster than one can end. So a move that they have kept from ending is run again in a lull, as an operator would.
+// migration moves those of some partitions that one cell lacks to it. The other faults go on meanwhile, and may stop
+// the command, which is then run again as an operator would.
 func (r *drillRange) migration(dice *rand.Rand) *fault {
 	to, partitions := dice.IntN(2), dice.Perm(router.Partitions)[:24]
 	if dice.IntN(2) == 0 {
@@ -235,21 +229,16 @@ func (r *drillRange) migration(dice *rand.Rand) *fault {
 		config.Cells[1-to].Weight = 0
 		cells := config.Cluster()
 		defer cells.Close()
-		rebalance := func(patience time.Duration) error {
-			ctx, cancel := context.WithTimeout(r.ctx, patience)
-			defer cancel()
-			return cells.Rebalance(ctx, partitions, func(cluster.Progress) {})
-		}
-		if rebalance(15*time.Second) == nil {
-			r.roughMoves++
-			return nil, nil
-		}
-		r.lull.Lock()
-		defer r.lull.Unlock()
-		r.calmMoves++
-		for deadline := time.Now().Add(r.longestLull); ; {
-			if err = rebalance(time.Until(deadline)); err == nil || time.Now().After(deadline) || !drills.Sleep(r.ctx, time.Second) {
-				return nil, err
+		ctx, cancel := context.WithTimeout(r.ctx, r.longestMove)
+		defer cancel()
+		began := time.Now()
+		for cause := error(nil); ; cause = err {
+			if err = cells.Rebalance(ctx, partitions, func(cluster.Progress) {}); err == nil {
+				r.moves = append(r.moves, time.Since(began))
+				return nil, nil
+			}
+			if !drills.Sleep(ctx, time.Second) {
+				return nil, errors.Join(fmt.Errorf("it has not ended in %v", r.longestMove), cause)
 			}
 		}
 	}}

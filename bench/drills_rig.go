@@ -84,10 +84,9 @@ type drillRange struct {
 	shop                *drills.Shop
 	feed                *drills.Feed
 
-	lull                  sync.Mutex // While it is held, no fault begins.
-	longestLull           time.Duration
-	roughMoves, calmMoves int
-	events, movements     int // As the checker found them.
+	longestMove       time.Duration
+	moves             []time.Duration // What each took.
+	events, movements int             // As the checker found them.
 
 	mu      sync.Mutex
 	crashes []drills.Violation

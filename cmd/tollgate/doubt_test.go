@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"tollgate/client"
+	"tollgate/internal/cluster"
+	"tollgate/internal/statefile"
 	"tollgate/internal/testkit"
 	"tollgate/internal/throwaway"
 )
@@ -80,8 +82,8 @@ func TestARestoredCellIsFencedUntilConfirmed(t *testing.T) {
 			if name == "copy of the folder" { // With nothing left beside the file, it is the gateway that knows.
 				mark := must(e.cluster().Statuses())[0].Mark
 				testkit.Eventually(t, "the gateway has seen the payment", func() bool {
-					seen, _ := os.ReadFile(filepath.Join(e.stateDir(), "marks.json"))
-					return strings.Contains(string(seen), asJSON(mark))
+					seen, _ := statefile.Read[map[string]cluster.Mark](filepath.Join(e.stateDir(), "marks.json"))
+					return !mark.After(seen["east"])
 				})
 			}
 

@@ -126,8 +126,9 @@ func (e *estate) pullAndKill(doomed *member, step string, from, to *member, user
 	e.t.Helper()
 	doomed.killed = true
 	write(e.t, e.path(trapFile), fmt.Sprintf(trapFormat, step, doomed.cmd.Process.Pid))
-	err := e.pull(from, to, user)
-	testkit.Eventually(e.t, fmt.Sprintf("the step %q is reached (%v)", step, err), doomed.hasEnded)
+	cells, what := e.cluster(), cluster.Step{From: from.name, To: to.name, Partitions: partitionsOf(user)}
+	go func() { _, _ = cluster.PullOp.Ask(cells, to.name, what) }() // A target waits for its source to come back.
+	testkit.Eventually(e.t, fmt.Sprintf("the step %q is reached", step), doomed.hasEnded)
 }
 
 // awaitState waits until a cell has partitions at a stage or in a doubt or, given none, until it has no such.

@@ -97,14 +97,14 @@ func TestKillsAtEveryStepOfAMove(t *testing.T) {
 	t.Parallel()
 	steps := []string{
 		"cleared", "target began", "source began", "source sent a page", "target saved a page", "target checked", "source fenced",
-		"target copied the rest", "target was ready", "source handed over", "target heard the handover", "target took over",
+		"target was ready", "source handed over", "target heard the handover", "target took over",
 	}
 	for _, victim := range []string{"source", "target"} {
 		t.Run(victim, func(t *testing.T) {
 			t.Parallel()
 			pair := []*member{newMember("east", ""), newMember("west", testkit.Postgres(t))}
 			e := newEstate(t, nil, pair...)
-			users := [][]string{usersOf(len(steps)/2, pair[0], pair...), usersOf(len(steps)/2, pair[1], pair...)}
+			users := [][]string{usersOf((len(steps)+1)/2, pair[0], pair...), usersOf(len(steps)/2, pair[1], pair...)}
 			busy := e.startTraffic(true, everyDeed, slices.Concat(users...))
 			for i, step := range steps {
 				from, to, user := pair[i%2], pair[1-i%2], users[i%2][i/2]
@@ -126,6 +126,34 @@ func TestKillsAtEveryStepOfAMove(t *testing.T) {
 			busy.audit()
 			equal(t, "rows left behind", e.sql(pair[0], "SELECT count(*) FROM (SELECT 1 FROM payments UNION ALL SELECT 1 FROM journal WHERE user_id <> '')"), "0")
 			e.cells(0, "status")
+		})
+	}
+}
+
+// Nobody asks a second time, and a move that was undone would leave the partition where it was.
+func TestAMoveGoesOnFromWhereAKillLeftIt(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ victim, step string }{{"east", "target saved a page"}, {"west", "target saved a page"}, {"west", "target was ready"}} {
+		t.Run(c.victim+" when "+c.step, func(t *testing.T) {
+			t.Parallel()
+			east, west := newMember("east", ""), newMember("west", "")
+			west.weight = 0
+			e := newEstate(t, nil, east, west)
+			alice, doomed := e.as("alice"), map[string]*member{"east": east, "west": west}[c.victim]
+			topUp(t, alice)
+			if e.pullAndKill(doomed, c.step, east, west, "alice"); doomed == east {
+				e.launch(east)
+			} else {
+				e.awaitState(east, "leaving") // A fence is lifted, and the whole copy that waits behind it falls behind.
+			}
+			awaitAnswer(t, "201 succeeded", alice, "POST /v1/payments", "k", asJSON(order("balance", "")))
+			if doomed == west {
+				e.launch(west)
+			}
+			e.awaitState(west, "")
+			e.awaitState(east, "")
+			hasBalance(t, alice, 4000, 0)
+			contains(t, e.run(0, "verify"), "east: 0 payments", "west: 2 payments")
 		})
 	}
 }

@@ -36,17 +36,28 @@ const (
 	Fenced     Stage = "fenced"     // It is read but not written.
 	Left       Stage = "left"       // It is the target's. Its rows are kept until the target serves it.
 	Arriving   Stage = "arriving"   // Some of its rows are here.
-	Ready      Stage = "ready"      // All are. If the source has handed it over, it is this cell's.
+	Ready      Stage = "ready"      // All are, as of a fence. If the source has handed it over, it is this cell's.
 	Litter     Stage = "litter"     // Its rows here are being deleted.
 	Superseded Stage = "superseded" // Another cell has shown a later epoch. Its rows here are kept for an operator to see.
 )
 
 // A Move is one try at moving a partition.
 type Move struct {
-	ID      string     `json:"id"`
-	Peer    string     `json:"peer"`    // The other cell.
-	Until   clock.Time `json:"until"`   // With no word by then, the try is taken to have died.
-	Changes int64      `json:"changes"` // Logged by the source.
+	ID      string `json:"id"`
+	Peer    string `json:"peer"`    // The other cell.
+	Beat    int64  `json:"beat"`    // Rises with each sign of life from the target.
+	Changes int64  `json:"changes"` // That the source has logged, or that the target has saved.
+
+	Turn    int64 `json:"turn,omitzero"`    // At the target: rises when an instance takes up the work, and shuts out the one before.
+	Place   Place `json:"place,omitzero"`   // How far the copy, or the clean-up, has got.
+	Checked bool  `json:"checked,omitzero"` // The copy's checksum was the source's.
+}
+
+// A Place is where a walk through partitions' rows has got to. The zero Place is the start.
+type Place struct {
+	Table int       `json:"table"`
+	After [3]string `json:"after"` // A key.
+	Ended bool      `json:"ended,omitzero"`
 }
 
 // ReadableBy reports whether the cell's rows are the partition's books.

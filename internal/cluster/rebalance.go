@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"tollgate/internal/problem"
 	"tollgate/router"
 )
 
@@ -55,6 +56,7 @@ type Progress struct {
 func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progress)) error {
 	var pulling chan error
 	var setback error
+	failed := false // The last step was given up, so a copy under way may be as vain.
 	for advanced, last := time.Now(), ""; ; {
 		statuses, err := c.Statuses()
 		if err == nil {
@@ -74,8 +76,8 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 					result <- err
 				}(pulling)
 			}
-			// The copy may be an earlier run's. One that has died is undone within seconds.
-			if now := fmt.Sprint(progress.ToMove); now != last || progress.Stages[Arriving]+progress.Stages[Litter] > 0 && setback == nil {
+			// The cells see a step through by themselves, or give it up, even one that an earlier run began.
+			if now := fmt.Sprint(progress.ToMove); now != last || len(progress.Stages) > 0 && !failed {
 				advanced, last = time.Now(), now
 			}
 		} else if setback = err; last == "" {
@@ -90,7 +92,7 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 		case <-ctx.Done():
 			return errors.New("stopped; the cells will finish the step under way, and running this again does the rest")
 		case setback = <-pulling:
-			pulling = nil
+			pulling, failed = nil, errors.Is(setback, problem.InvalidState)
 			time.Sleep(100 * time.Millisecond)
 		case <-time.After(250 * time.Millisecond):
 		}

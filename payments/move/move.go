@@ -1,8 +1,9 @@
 // Package move takes partitions from one cell to another while they are served, and settles rival claims.
 //
-// The target does the work (pull.go), and the source answers it (source.go). The source's handover is the one
-// commit point. Every step checks the move's id under the partition's lock, so safety rests on no clock: leases only
-// say when to give up on a peer, and whatever a crash leaves is finished or undone from the rows alone (tend.go).
+// The target does the work (steps.go) and sees it through failures (pull.go), and the source answers it (source.go).
+// The source's handover is the one commit point. Every step checks the move's id under the partition's lock, so safety
+// rests on no clock: silence only says when to stop waiting for a peer. Whatever a crash leaves is taken up or undone
+// from the rows alone (tend.go).
 package move
 
 import (
@@ -18,13 +19,17 @@ import (
 	"tollgate/internal/problem"
 	"tollgate/payments"
 	"tollgate/payments/store"
+	"tollgate/router"
 )
 
 const (
-	renewEvery = time.Second
-	copyLease  = 6 * time.Second
-	// switchLease bounds how long a partition stays fenced for a target that has died.
-	switchLease = 2 * time.Second
+	beatEvery = time.Second
+	// longestFence bounds how long a partition's writes wait for a target that is slow or has died.
+	longestFence = 2 * time.Second
+	// stalledAfter is the silence after which any instance of the target takes up a move.
+	stalledAfter = 3 * time.Second
+	// abandonedAfter is the silence after which the source calls a move off, and so stops logging for it.
+	abandonedAfter = time.Minute
 )
 
 // Reached is called as each step of a move ends. Tests replace it, to crash there.
@@ -43,7 +48,10 @@ type Mover struct {
 	running context.Context // Ends when the instance stops.
 	stop    context.CancelFunc
 
-	moving  atomic.Bool // Some partition was, at the last look.
+	moving    atomic.Bool // Some partition was, at the last look.
+	pulling   sync.Map    // The ids of the moves that this instance is working on.
+	sightings [router.Home + 1]sighting
+
 	looking sync.Mutex
 	mark    cluster.Mark // The database's, when this instance last looked.
 }
@@ -55,7 +63,7 @@ func New(books *store.Store, cells *cluster.Cluster, core *payments.Core, attest
 	return m
 }
 
-// Stop gives up the moves under way, which would otherwise hold up a shutdown.
+// Stop leaves the moves under way to another instance or the next start, since they would hold up a shutdown.
 func (m *Mover) Stop() { m.stop() }
 
 func (m *Mover) now() clock.Time { return clock.At(m.clock()) }
@@ -73,7 +81,7 @@ func (m *Mover) Endpoints() []cluster.Endpoint {
 		cluster.ClaimOp.Endpoint(func(partitions []int) (cluster.Status, error) { return status(m.books.Claim(partitions)) }),
 		cluster.ConfirmOp.Endpoint(func(operator string) (cluster.Status, error) { return status(m.confirm(operator)) }),
 		cluster.PullOp.Endpoint(func(step cluster.Step) (cluster.None, error) { return cluster.None{}, m.pull(step) }),
-		beginOp.Endpoint(m.begin), renewOp.Endpoint(m.renew), pageOp.Endpoint(m.page), checksumsOp.Endpoint(m.checksums),
+		beginOp.Endpoint(m.begin), beatOp.Endpoint(m.hear), pageOp.Endpoint(m.page), checksumsOp.Endpoint(m.checksums),
 		changesOp.Endpoint(m.changes), handOverOp.Endpoint(m.handOver), callOffOp.Endpoint(m.callOff), m.core.HalvesEndpoint(),
 	}
 }
@@ -97,19 +105,10 @@ func (t ticket) expect(p *store.Partition, stages ...cluster.Stage) error {
 	return nil
 }
 
-// advance puts a partition at a stage of its move, with a new lease.
-func (m *Mover) advance(p *store.Partition, to cluster.Stage, lease time.Duration) {
+// beat marks a sign of life in a partition's row, and returns its move to be changed further.
+func beat(p *store.Partition) *cluster.Move {
 	move := *p.Move
-	move.Until = m.now().Add(lease)
-	p.Stage, p.Move = to, &move
-}
-
-// renew keeps a copy alive, at either end. It never prolongs a fence.
-func (m *Mover) renew(t ticket) (cluster.None, error) {
-	return cluster.None{}, m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
-		if t.at(p, cluster.Leaving, cluster.Arriving) {
-			m.advance(p, p.Stage, copyLease)
-		}
-		return nil
-	})
+	move.Beat++
+	p.Move = &move
+	return p.Move
 }

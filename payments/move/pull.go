@@ -4,11 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"math"
+	"slices"
 	"time"
-
-	"github.com/VictoriaMetrics/metrics"
 
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
@@ -16,176 +13,151 @@ import (
 	"tollgate/payments/store"
 )
 
-// betweenSwitches lets answers that span cells, which need every partition still for an instant, get through.
-const betweenSwitches = 20 * time.Millisecond
+// A move is given up after mostSetbacks failures with no headway between them.
+const mostSetbacks, afterSetback = 60, time.Second
 
-var pauses = metrics.NewPrometheusHistogramExt("tollgate_partition_pause_seconds", []float64{0.025, 0.05, 0.1, 0.25, 0.5, 1, 2})
+var errRelieved = problem.InvalidState.New("another instance has taken up the move")
 
-// A pull is the target's side of one move.
+// A pull is one instance's turn at the target's side of a move.
 type pull struct {
 	*Mover
 	ticket
-	source  string
-	applied map[int]int64 // How many of each partition's changes are here.
+	source string
+	turn   int64
+
+	setbacks int
+	applied  map[int]int64    // How many of each partition's changes are here.
+	sums     map[int]checksum // The source's, which are kept since they take long.
 }
 
 func (m *Mover) pull(step cluster.Step) error {
-	p := &pull{m, ticket{rand.Text(), step.Partitions}, step.From, map[int]int64{}}
+	p := &pull{Mover: m, ticket: ticket{rand.Text(), slices.Sorted(slices.Values(step.Partitions))}, source: step.From}
+	m.pulling.Store(p.Move, nil)
+	defer m.pulling.Delete(p.Move)
 	if err := m.books.Alter(p.Partitions, func(_ *store.Tx, row *store.Partition) error {
 		if row.Owner == m.books.Cell() || row.Stage != cluster.Settled || row.Doubt != "" {
 			return problem.InvalidState.New("%s cannot take partition %d: it has it, is not yet rid of it, or is in doubt", m.books.Cell(), row.Number)
 		}
-		row.Move = &cluster.Move{ID: p.Move, Peer: p.source}
-		m.advance(row, cluster.Arriving, copyLease)
+		row.Stage, row.Move = cluster.Arriving, &cluster.Move{ID: p.Move, Peer: p.source}
 		return nil
 	}); err != nil {
 		return err
 	}
 	Reached("target began")
+	// This is sent only once: a copy that came late could begin the log a second time.
+	_, err := beginOp.Ask(p.cells, p.source, beginning{p.ticket, p.books.Cell(), store.Layout(), p.core.MasterKeys()})
+	if err != nil && !errors.Is(err, problem.OutcomeUnknown) {
+		return p.giveUp(err)
+	}
+	return p.persist()
+}
 
-	ctx, stop := context.WithCancel(m.running)
+// resume takes up a move whose rows have not changed for a while, unless they have by now.
+func (m *Mover) resume(stalled []*store.Partition) {
+	last := stalled[0].Move
+	p := &pull{Mover: m, ticket: ticket{Move: last.ID}, source: last.Peer, turn: last.Turn + 1}
+	seen := map[int]cluster.Move{}
+	for _, row := range stalled {
+		p.Partitions, seen[row.Number] = append(p.Partitions, row.Number), *row.Move
+	}
+	if _, already := m.pulling.LoadOrStore(p.Move, nil); already {
+		return
+	}
+	defer m.pulling.Delete(p.Move)
+	if m.books.Alter(p.Partitions, func(_ *store.Tx, row *store.Partition) error {
+		if row.Move == nil || *row.Move != seen[row.Number] {
+			return errRelieved
+		}
+		beat(row).Turn = p.turn
+		return nil
+	}) == nil {
+		m.log.Info("taking up a move that had stalled", "from", p.source, "partitions", len(stalled))
+		_ = p.persist() // It logs its failures, and nobody waits for it.
+	}
+}
+
+// persist goes on from what the rows say after each failure that may pass.
+func (p *pull) persist() error {
+	ctx, stop := context.WithCancel(p.running)
 	defer stop()
-	go p.keepAlive(ctx)
-	err := p.run(ctx)
-	if stop(); err != nil {
-		m.log.Warn("a move has failed, and what it has not handed over stays where it was", "from", p.source, "error", err)
-		_ = m.settle(p.source, p.ticket) // If the source is away, tend will ask again.
-		return problem.InvalidState.New("the move from %s to %s failed: %v", p.source, m.books.Cell(), err)
+	for _, showLife := range []func(){ // Apart, so that a silent source does not make this instance look dead.
+		func() { _, _ = p.remaining() },
+		func() { _, _ = beatOp.Ask(p.cells, p.source, p.ticket) },
+	} {
+		go func() {
+			for range clock.Ticks(ctx, beatEvery) {
+				showLife()
+			}
+		}()
 	}
-	return nil
-}
-
-func (p *pull) keepAlive(ctx context.Context) {
-	for range clock.Ticks(ctx, renewEvery) { // If these fail for long, the next step finds the move called off.
-		_, _ = p.renew(p.ticket)
-		_, _ = renewOp.Ask(p.cells, p.source, p.ticket)
-	}
-}
-
-func (p *pull) run(ctx context.Context) error {
-	if _, err := beginOp.Ask(p.cells, p.source, beginning{p.ticket, p.books.Cell(), store.Layout(), p.core.MasterKeys()}); err != nil {
-		return err
-	}
-	for at := (store.Place{}); !at.Ended(); Reached("target saved a page") {
-		page, err := pageOp.Ask(p.cells, p.source, pageRequest{p.ticket, at})
-		if err = errors.Join(err, ctx.Err()); err == nil {
-			err = p.save(page.Images)
-		}
-		if at = page.Next; err != nil {
-			return err
-		}
-	}
-	if err := p.check(ctx); err != nil {
-		return err
-	}
-	Reached("target checked")
-	for _, partition := range p.Partitions {
-		if err := p.switchOver(ctx, partition); err != nil {
-			return err
-		}
-		time.Sleep(betweenSwitches)
-	}
-	return nil
-}
-
-func (p *pull) save(images []byte) error {
-	return p.books.Import(images, func(row *store.Partition) error { return p.expect(row, cluster.Arriving) })
-}
-
-// catchUp applies a partition's changes up to a count, or as far as they go. It returns the source's row.
-func (p *pull) catchUp(partition int, upTo int64, fence bool) (*store.Partition, error) {
 	for {
-		c, err := changesOp.Ask(p.cells, p.source, changesRequest{p.Move, partition, p.applied[partition], upTo, fence})
-		if err == nil {
-			err = p.save(c.Images)
+		err := p.proceed(ctx)
+		refusal, refused := errors.AsType[*problem.Problem](err)
+		switch p.setbacks++; {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return problem.OutcomeUnknown.New("an instance of %s has stopped, and the next will take up the move", p.books.Cell())
+		case refused && !refusal.Retryable() || p.setbacks > mostSetbacks:
+			return p.giveUp(err)
+		case p.setbacks == 1:
+			p.log.Warn("a move is held up, and will go on from where it is", "from", p.source, "error", err)
 		}
-		if err != nil {
-			return nil, err
-		}
-		stuck := c.Reached == p.applied[partition]
-		if p.applied[partition], upTo = c.Reached, min(upTo, c.Head.Move.Changes); c.Reached == upTo {
-			return &c.Head, nil
-		} else if stuck {
-			return nil, fmt.Errorf("the changes of partition %d end early", partition)
+		select {
+		case <-ctx.Done():
+		case <-time.After(afterSetback):
 		}
 	}
 }
 
-// check brings the copy to a moment at which the source has summed its rows, and sums it from this database.
-func (p *pull) check(ctx context.Context) error {
-	theirs, err := checksumsOp.Ask(p.cells, p.source, p.ticket)
-	for _, partition := range p.Partitions {
-		if err == nil {
-			_, err = p.catchUp(partition, theirs[partition].Changes, false)
+// remaining returns the rows of the partitions that have yet to be taken over, and marks them as being worked on.
+// Being a commit, it comes after any whose outcome was unknown.
+func (p *pull) remaining() (map[int]store.Partition, error) {
+	rows := map[int]store.Partition{}
+	return rows, p.books.Alter(p.Partitions, func(_ *store.Tx, row *store.Partition) error {
+		if delete(rows, row.Number); row.Owner == p.books.Cell() {
+			return nil
 		}
-	}
-	if err != nil {
-		return err
-	}
-	ours, _, err := p.books.Checksums(ctx, p.Partitions)
-	for _, partition := range p.Partitions {
-		if want := theirs[partition].Of; err == nil && ours[partition] != want {
-			err = fmt.Errorf("the copy of partition %d differs from the original: it has %d rows for %d", partition, ours[partition].Rows, want.Rows)
+		if p.at(row, cluster.Arriving, cluster.Ready) && beat(row).Turn != p.turn {
+			return errRelieved
 		}
+		rows[row.Number] = *row
+		return nil
+	})
+}
+
+// holds returns why this pull may not write a partition, or nil.
+func (p *pull) holds(row *store.Partition) error {
+	err := p.expect(row, cluster.Arriving, cluster.Ready)
+	if err == nil && row.Move.Turn != p.turn {
+		return errRelieved
 	}
 	return err
 }
 
-// switchOver is the pause. It first gets close, so that little is left to copy behind the fence.
-func (p *pull) switchOver(ctx context.Context, partition int) error {
-	const near = 100 * time.Millisecond
-	for before, took := 2*time.Hour, time.Hour; took > near && took < before*3/4; { // Until close, or no longer gaining.
-		began := time.Now()
-		if _, err := p.catchUp(partition, math.MaxInt64, false); err != nil || ctx.Err() != nil {
-			return errors.Join(err, ctx.Err())
-		}
-		before, took = took, time.Since(began)
+// giveUp calls the move off, unless another instance may be doing better with it.
+func (p *pull) giveUp(cause error) error {
+	if _, err := p.remaining(); err != nil {
+		return problem.OutcomeUnknown.New("the move from %s to %s is left to another instance: %v", p.source, p.books.Cell(), cause)
 	}
-
-	fenced := time.Now()
-	head, err := p.catchUp(partition, math.MaxInt64, true)
-	if err != nil {
-		return err
-	}
-	Reached("target copied the rest")
-	if err := p.books.Alter([]int{partition}, func(_ *store.Tx, row *store.Partition) error {
-		err := p.expect(row, cluster.Arriving)
-		if err == nil {
-			row.Seq, row.Head, row.RestoredAt = head.Seq, head.Head, head.RestoredAt
-			p.advance(row, cluster.Ready, switchLease)
-		}
-		return err
-	}); err != nil {
-		return err
-	}
-	Reached("target was ready")
-	left, err := handOverOp.Ask(p.cells, p.source, handover{p.Move, partition, p.applied[partition]})
-	if err != nil {
-		return err
-	}
-	Reached("target heard the handover")
-	if err := p.conclude(ticket{p.Move, []int{partition}}, map[int]store.Partition{partition: left}); err != nil {
-		return err
-	}
-	pauses.UpdateDuration(fenced)
-	p.log.Info("partition moved", "partition", partition, "from", p.source, "to", p.books.Cell(), "pause_ms", time.Since(fenced).Milliseconds())
-	Reached("target took over")
-	return nil
+	p.log.Warn("a move has failed, and what it has not handed over stays where it was", "from", p.source, "error", cause)
+	_ = p.settle() // If the source is away, the move stalls, and this is tried again.
+	return problem.InvalidState.New("the move from %s to %s failed: %v", p.source, p.books.Cell(), cause)
 }
 
-// settle ends a move that has failed or died, as the source's rows say it must end.
-func (m *Mover) settle(source string, t ticket) error {
-	theirs, err := callOffOp.Ask(m.cells, source, t)
+// settle ends the move as the source's rows say it must end.
+func (p *pull) settle() error {
+	theirs, err := callOffOp.Ask(p.cells, p.source, p.ticket)
 	if err != nil {
 		// A copy that was not whole cannot have been handed over, whatever the source would say.
-		return errors.Join(err, m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
-			if t.at(p, cluster.Arriving) {
-				p.Stage, p.Move = cluster.Litter, nil
+		return errors.Join(err, p.books.Alter(p.Partitions, func(_ *store.Tx, row *store.Partition) error {
+			if p.at(row, cluster.Arriving) {
+				row.Stage, row.Move = cluster.Litter, nil
 			}
 			return nil
 		}))
 	}
-	return m.conclude(t, theirs)
+	return p.conclude(p.ticket, theirs)
 }
 
 // conclude takes up the ticket's partitions that the source's rows say are this cell's, and discards the rest.

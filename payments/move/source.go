@@ -14,7 +14,7 @@ const longestScan = 6 * time.Hour
 
 var (
 	beginOp     = cluster.Op[beginning, cluster.None]{Name: "move/begin"}
-	renewOp     = cluster.Op[ticket, cluster.None]{Name: "move/renew", Timeout: copyLease}
+	beatOp      = cluster.Op[ticket, cluster.None]{Name: "move/beat", Timeout: 5 * time.Second}
 	pageOp      = cluster.Op[pageRequest, page]{Name: "move/page", Timeout: longestScan}
 	checksumsOp = cluster.Op[ticket, map[int]checksum]{Name: "move/checksums", Timeout: longestScan}
 	changesOp   = cluster.Op[changesRequest, changes]{Name: "move/changes"}
@@ -45,27 +45,43 @@ func (m *Mover) begin(b beginning) (cluster.None, error) {
 		if !p.WritableBy(m.books.Cell()) || p.Stage != cluster.Settled {
 			return problem.InvalidState.New("%s does not serve partition %d, or is already moving it", m.books.Cell(), p.Number)
 		}
-		p.Move = &cluster.Move{ID: b.Ticket.Move, Peer: b.To}
-		m.advance(p, cluster.Leaving, copyLease)
+		p.Stage, p.Move = cluster.Leaving, &cluster.Move{ID: b.Ticket.Move, Peer: b.To}
+		return nil
+	})
+}
+
+// hear keeps a move from being abandoned. It never prolongs a fence.
+func (m *Mover) hear(t ticket) (cluster.None, error) {
+	return cluster.None{}, m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
+		if t.at(p, cluster.Leaving) {
+			beat(p)
+		}
 		return nil
 	})
 }
 
 type pageRequest struct {
-	Ticket ticket      `json:"ticket"`
-	From   store.Place `json:"from"`
+	Ticket ticket        `json:"ticket"`
+	From   cluster.Place `json:"from"`
 }
 
 type page struct {
-	Images []byte      `json:"images"`
-	Next   store.Place `json:"next"`
+	Images []byte        `json:"images"`
+	Next   cluster.Place `json:"next"`
 }
 
 func (m *Mover) page(r pageRequest) (p page, err error) {
-	if p.Next = r.From; !r.From.Ended() {
-		p.Images, p.Next, err = m.books.Page(m.running, r.Ticket.Partitions, r.From)
+	heads, err := m.books.Partitions()
+	for _, head := range heads { // A row that is read before the log has begun might change unseen.
+		if err == nil && slices.Contains(r.Ticket.Partitions, head.Number) {
+			err = r.Ticket.expect(head, cluster.Leaving)
+		}
 	}
-	Reached("source sent a page")
+	if err != nil {
+		return p, err
+	}
+	defer Reached("source sent a page")
+	p.Images, p.Next, err = m.books.Page(m.running, r.Ticket.Partitions, r.From)
 	return p, err
 }
 
@@ -86,7 +102,7 @@ func (m *Mover) checksums(t ticket) (map[int]checksum, error) {
 			found[p.Number] = checksum{sums[p.Number], p.Move.Changes}
 		}
 	}
-	_, err = m.renew(t) // A commit, after which no failover can take back what was summed.
+	_, err = m.hear(t) // A commit, after which no failover can take back what was summed.
 	return found, err
 }
 
@@ -105,19 +121,19 @@ type changes struct {
 }
 
 func (m *Mover) changes(r changesRequest) (c changes, err error) {
-	if err := m.books.Alter([]int{r.Partition}, func(_ *store.Tx, p *store.Partition) error {
-		err := ticket{Move: r.Move}.expect(p, cluster.Leaving, cluster.Fenced)
-		if err == nil && r.Fence && p.Stage == cluster.Leaving {
-			m.advance(p, cluster.Fenced, switchLease)
-		}
-		return err
-	}); err != nil {
-		return c, err
-	}
 	if r.Fence {
+		if err := m.books.Alter([]int{r.Partition}, func(_ *store.Tx, p *store.Partition) error {
+			if (ticket{Move: r.Move}).at(p, cluster.Leaving) {
+				p.Stage = cluster.Fenced
+				beat(p)
+			}
+			return nil
+		}); err != nil {
+			return c, err
+		}
 		Reached("source fenced")
 	}
-	// Read afresh: the commit above has counted the changes of the commands that shared it.
+	// Read afresh: the fence's commit has counted the changes of the commands that shared it.
 	return store.Read(m.books, r.Partition, func() (c changes, err error) {
 		head, err := m.books.Partition(r.Partition)
 		if err == nil {
@@ -137,17 +153,16 @@ type handover struct {
 	Changes   int64  `json:"changes"` // That the target has on disk.
 }
 
-// handOver is the commit point.
+// handOver is the commit point. It returns the partition's row, which is still this cell's if the fence has been lifted.
 func (m *Mover) handOver(h handover) (after store.Partition, err error) {
 	defer Reached("source handed over")
 	err = m.books.Alter([]int{h.Partition}, func(_ *store.Tx, p *store.Partition) error {
-		if err := (ticket{Move: h.Move}).expect(p, cluster.Fenced); err != nil {
+		if err := (ticket{Move: h.Move}).expect(p, cluster.Leaving, cluster.Fenced, cluster.Left); err != nil {
 			return err
 		}
-		if p.Move.Changes != h.Changes {
-			return problem.InvalidState.New("the target has %d changes of partition %d, out of %d", h.Changes, p.Number, p.Move.Changes)
+		if p.Stage == cluster.Fenced && p.Move.Changes == h.Changes {
+			p.Owner, p.Epoch, p.Stage = p.Move.Peer, p.Epoch+1, cluster.Left
 		}
-		p.Owner, p.Epoch, p.Stage = p.Move.Peer, p.Epoch+1, cluster.Left
 		after = *p
 		return nil
 	})

@@ -2,7 +2,6 @@ package move
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,7 +41,7 @@ func (m *Mover) Run(ctx context.Context) {
 	_, _ = m.look() // For the next start.
 }
 
-// Tend ends the moves whose leases have run out, and holds this cell's claims against the others' last word.
+// Tend sees to the moves that have gone silent, and holds this cell's claims against the others' last word.
 func (m *Mover) Tend(context.Context) error {
 	others := newRivalry(m.books.Cell(), m.cells.LastStatuses()) // First, so that none of it is newer than the rows.
 	status, err := m.look()
@@ -51,34 +50,60 @@ func (m *Mover) Tend(context.Context) error {
 	}
 	partitions := status.Partitions
 	m.count(partitions)
+	m.sight(partitions)
 	m.moving.Store(slices.ContainsFunc(partitions, func(p *store.Partition) bool { return p.Move != nil || p.Stage == cluster.Litter }))
 	if slices.ContainsFunc(partitions, others.overtakes) {
 		return m.books.Fence("it owns a partition that it has handed over")
 	}
 
 	var changing []int
-	died := map[cluster.Move][]int{}
+	arriving := map[string][]*store.Partition{}
 	for _, p := range partitions {
 		if after := m.next(*p, others); after != *p {
 			changing = append(changing, p.Number)
 			if after.Doubt != p.Doubt || after.Stage == cluster.Superseded {
 				m.log.Error("this cell has stopped serving a partition that another claims; see tollgate cells status", "partition", p.Number)
 			}
-		} else if (p.Stage == cluster.Arriving || p.Stage == cluster.Ready) && p.Move.Until < m.now() {
-			move := cluster.Move{ID: p.Move.ID, Peer: p.Move.Peer}
-			died[move] = append(died[move], p.Number)
+		} else if p.Stage == cluster.Arriving || p.Stage == cluster.Ready {
+			arriving[p.Move.ID] = append(arriving[p.Move.ID], p)
 		}
 	}
-	if changing != nil {
-		err = m.books.Alter(changing, func(_ *store.Tx, p *store.Partition) error {
-			*p = m.next(*p, others)
-			return nil
-		})
+	for _, rows := range arriving {
+		if !slices.ContainsFunc(rows, func(p *store.Partition) bool { return m.silence(p) < stalledAfter }) {
+			go m.resume(rows)
+		}
 	}
-	for move, numbers := range died {
-		err = errors.Join(err, m.settle(move.Peer, ticket{move.ID, numbers}))
+	if changing == nil {
+		return nil
 	}
-	return err
+	return m.books.Alter(changing, func(_ *store.Tx, p *store.Partition) error {
+		*p = m.next(*p, others)
+		return nil
+	})
+}
+
+// A sighting is when this instance first saw a move's latest sign of life. Timing that by its own monotonic clock,
+// and not by a deadline in the row, makes a step of any wall clock harmless.
+type sighting struct {
+	move string
+	beat int64
+	at   time.Time
+}
+
+func (m *Mover) sight(partitions []*store.Partition) {
+	for _, p := range partitions {
+		if seen := &m.sightings[p.Number]; p.Move != nil && (seen.move != p.Move.ID || seen.beat != p.Move.Beat) {
+			*seen = sighting{p.Move.ID, p.Move.Beat, m.clock()}
+		}
+	}
+}
+
+// silence returns for how long a moving partition's row has shown no sign of life.
+func (m *Mover) silence(p *store.Partition) time.Duration {
+	if seen := m.sightings[p.Number]; seen.move == p.Move.ID && seen.beat == p.Move.Beat {
+		return m.clock().Sub(seen.at)
+	}
+	return 0
 }
 
 // NobodyOwnsAnything reports whether neither these rows nor any cell's last word name an owner.
@@ -96,7 +121,9 @@ func (m *Mover) next(p store.Partition, others *rivalry) store.Partition {
 		p.Owner, p.Epoch, p.Doubt, p.Stage, p.Move = claim.Cell, claim.Epoch, "", cluster.Superseded, nil
 	case ours && p.Doubt == "" && others.disputes(&p):
 		p.Doubt = cluster.Disputed
-	case (p.Stage == cluster.Leaving || p.Stage == cluster.Fenced) && p.Move.Until < m.now():
+	case p.Stage == cluster.Fenced && m.silence(&p) > longestFence: // The log goes on, so the target can catch up and try again.
+		p.Stage = cluster.Leaving
+	case p.Stage == cluster.Leaving && m.silence(&p) > abandonedAfter:
 		p.Stage, p.Move = cluster.Settled, nil
 	case p.Stage == cluster.Left:
 		theirs, listed := others.statuses[p.Move.Peer]
@@ -106,52 +133,6 @@ func (m *Mover) next(p store.Partition, others *rivalry) store.Partition {
 	}
 	return p
 }
-
-// clear deletes the rows of partitions that are litter, and the logs of moves that have ended.
-func (m *Mover) clear(ctx context.Context) error {
-	for more := true; more && ctx.Err() == nil; {
-		var err error
-		if more, err = m.books.DropChanges(); err != nil {
-			return err
-		}
-	}
-	if !m.moving.Load() {
-		return nil
-	}
-	partitions, err := m.books.Partitions()
-	var litter []int
-	for _, p := range partitions {
-		if p.Stage == cluster.Leaving || p.Stage == cluster.Fenced { // More is coming, and one reading of the tables will do for all.
-			return nil
-		}
-		if p.Stage == cluster.Litter {
-			litter = append(litter, p.Number)
-		}
-	}
-	if litter == nil {
-		return err
-	}
-	stillLitter := func(p *store.Partition) error {
-		if p.Stage != cluster.Litter {
-			return errCleared
-		}
-		return nil
-	}
-	if err = m.books.Clear(ctx, litter, stillLitter); err == nil {
-		Reached("cleared")
-		err = m.books.Alter(litter, func(_ *store.Tx, p *store.Partition) error {
-			err := stillLitter(p)
-			p.Stage = cluster.Settled
-			return err
-		})
-	}
-	if errors.Is(err, errCleared) {
-		return nil
-	}
-	return err
-}
-
-var errCleared = errors.New("another instance has cleared the partition")
 
 func (m *Mover) count(partitions []*store.Partition) {
 	counts := map[string]float64{"served": 0, "moving": 0, "restored": 0, "disputed": 0, "superseded": 0}

@@ -2,10 +2,37 @@ package move
 
 import (
 	"testing"
+	"time"
 
 	"tollgate/internal/cluster"
 	"tollgate/payments/store"
 )
+
+func TestASourceWaitsForASilentTargetOnlySoLong(t *testing.T) {
+	now := time.Now()
+	m, nobody := &Mover{clock: func() time.Time { return now }}, newRivalry("east", nil)
+	row := store.Partition{Number: 7, Owner: "east", Epoch: 1, Stage: cluster.Fenced, Move: &cluster.Move{ID: "m", Peer: "west"}}
+	for i, c := range []struct {
+		heard bool
+		wait  time.Duration
+		want  cluster.Stage
+	}{
+		{false, longestFence, cluster.Fenced},
+		{false, time.Millisecond, cluster.Leaving},
+		{true, abandonedAfter, cluster.Leaving},
+		{true, abandonedAfter, cluster.Leaving},
+		{false, time.Millisecond, cluster.Settled},
+	} {
+		if c.heard {
+			beat(&row)
+		}
+		m.sight([]*store.Partition{&row})
+		now = now.Add(c.wait)
+		if row = m.next(row, nobody); row.Stage != c.want {
+			t.Fatalf("after wait %d it is %q, want %q", i, row.Stage, c.want)
+		}
+	}
+}
 
 // As in a backup that was made during a move, and restored once the target had been emptied and removed.
 func TestWhatHasLeftIsClearedOnceItHasALaterOwner(t *testing.T) {

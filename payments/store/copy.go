@@ -5,12 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+
+	"tollgate/internal/cluster"
 )
 
 // Moving a partition is copying its rows. They travel as images, which are the same from either database.
@@ -80,15 +81,6 @@ func Layout() string {
 	return strconv.FormatUint(xxhash.Sum64String(text.String()), 16)
 }
 
-// A Place is where a walk through partitions' rows has got to. The zero Place is the start.
-type Place struct {
-	Table int `json:"table"`
-	After Key `json:"after"`
-}
-
-// Ended reports whether there are no more rows.
-func (p Place) Ended() bool { return p.Table < 0 || p.Table >= len(partitioned) }
-
 func among(partitions []int) string {
 	numbers := []string{"-1"}
 	for _, number := range partitions {
@@ -99,11 +91,18 @@ func among(partitions []int) string {
 
 // walk gives some columns of the next rows of one table, in order of key, for as long as found wants more.
 // No index leads to a partition's rows, since each would slow every payment; so it may read far to fill a page.
-func (r *Reader) walk(ctx context.Context, partitions []int, from Place, columns int, found func(*shape, []any) bool) (next Place, err error) {
+func (r *Reader) walk(ctx context.Context, partitions []int, from cluster.Place, keysOnly bool, found func(*shape, []any) bool) (next cluster.Place, err error) {
+	if from.Table < 0 || from.Table >= len(partitioned) {
+		return from, fmt.Errorf("there is no table %d to walk through", from.Table)
+	}
 	s := partitioned[from.Table]
 	key, args := strings.Join(s.columns[:s.keys], ", "), []any{from.After[0], from.After[1], from.After[2]}[:s.keys]
+	columns := s.list()
+	if keysOnly {
+		columns = key
+	}
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE (%s) > (%s) AND %s ORDER BY %[3]s LIMIT %[6]d",
-		strings.Join(s.columns[:min(columns, len(s.columns))], ", "), s.name, key, "$1, $2, $3"[:4*s.keys-2], among(partitions), rowsInPage)
+		columns, s.name, key, "$1, $2, $3"[:4*s.keys-2], among(partitions), rowsInPage)
 	next, count := from, 0
 	err = r.Snapshot(ctx, func(books *Reader) error {
 		return books.each(func(values []any) error {
@@ -119,23 +118,23 @@ func (r *Reader) walk(ctx context.Context, partitions []int, from Place, columns
 	if errors.Is(err, errStop) {
 		return next, nil
 	}
-	return Place{Table: from.Table + 1}, err
+	return cluster.Place{Table: from.Table + 1, Ended: from.Table+1 == len(partitioned)}, err
 }
 
 // Page returns the images of the next rows of some partitions. Pages are read at different moments;
 // with the changes logged since the first, they come to the books as of one.
-func (r *Reader) Page(ctx context.Context, partitions []int, from Place) (images []byte, next Place, err error) {
-	next, err = r.walk(ctx, partitions, from, math.MaxInt, func(s *shape, values []any) bool {
+func (r *Reader) Page(ctx context.Context, partitions []int, from cluster.Place) (images []byte, next cluster.Place, err error) {
+	next, err = r.walk(ctx, partitions, from, false, func(s *shape, values []any) bool {
 		images = appendImage(images, s, values)
 		return len(images) < bytesInPage
 	})
 	return images, next, err
 }
 
-// Import saves rows over any that have their keys. Each partition that a row is in must pass the check.
-func (s *Store) Import(images []byte, check func(*Partition) error) error {
-	for len(images) > 0 {
-		var partitions []int
+// Import saves rows of some partitions over any that have their keys. It takes one commit or more, and each alters
+// the partitions' own rows, or fails if that does.
+func (s *Store) Import(partitions []int, images []byte, alter func(p *Partition, last bool) error) error {
+	for last := false; !last; {
 		var writes []write
 		positions := map[*shape]map[Key]int{}
 		for count := 0; count < rowsAtOnce && len(images) > 0; count++ {
@@ -143,8 +142,10 @@ func (s *Store) Import(images []byte, check func(*Partition) error) error {
 			if err != nil {
 				return err
 			}
-			images, partitions = rest, append(partitions, int(values[table.partition].(int64)))
-			if positions[table] == nil {
+			if !slices.Contains(partitions, int(values[table.partition].(int64))) {
+				return errImage
+			}
+			if images = rest; positions[table] == nil {
 				positions[table], writes = map[Key]int{}, append(writes, write{shape: table, verb: upsert})
 			}
 			// One statement may not write a row twice, so a later image takes an earlier one's place.
@@ -159,7 +160,8 @@ func (s *Store) Import(images []byte, check func(*Partition) error) error {
 				positions[table][key], w.rows = len(w.rows), append(w.rows, values)
 			}
 		}
-		if err := s.writeIf(slices.Compact(slices.Sorted(slices.Values(partitions))), check, writes...); err != nil {
+		last = len(images) == 0
+		if err := s.writeIf(partitions, func(p *Partition) error { return alter(p, last) }, writes...); err != nil {
 			return err
 		}
 	}
@@ -175,25 +177,21 @@ func (s *Store) writeIf(partitions []int, check func(*Partition) error, writes .
 	})
 }
 
-// Clear deletes every row of some partitions, for as long as each passes the check.
-func (s *Store) Clear(ctx context.Context, partitions []int, check func(*Partition) error) error {
-	for at := (Place{}); !at.Ended(); {
-		table := partitioned[at.Table]
-		var keys [][]any
-		var err error
-		if at, err = s.walk(ctx, partitions, at, table.keys, func(_ *shape, values []any) bool {
-			keys = append(keys, slices.Clone(values))
-			return true
-		}); err != nil {
-			return err
-		}
-		for some := range slices.Chunk(keys, rowsAtOnce) {
-			if err := s.writeIf(partitions, check, write{shape: table, verb: remove, rows: some}); err != nil {
-				return err
-			}
+// Clear deletes the next rows of some partitions, for as long as each passes the check.
+func (s *Store) Clear(ctx context.Context, partitions []int, from cluster.Place, check func(*Partition) error) (next cluster.Place, err error) {
+	var keys [][]any
+	if next, err = s.walk(ctx, partitions, from, true, func(_ *shape, values []any) bool {
+		keys = append(keys, slices.Clone(values))
+		return true
+	}); err != nil {
+		return from, err
+	}
+	for some := range slices.Chunk(keys, rowsAtOnce) {
+		if err := s.writeIf(partitions, check, write{shape: partitioned[from.Table], verb: remove, rows: some}); err != nil {
+			return from, err
 		}
 	}
-	return nil
+	return next, nil
 }
 
 // A Checksum is all of a partition's rows in two numbers.
