@@ -29,9 +29,9 @@ func (c *Core) askOfPayment(caller *Caller, p *lifecycle.Payment, source lifecyc
 
 func (c *Core) askOfAttempt(caller *Caller, p *lifecycle.Payment, n int, source lifecycle.Source) lifecycle.Word {
 	s, name := c.settings.Load(), p.Attempts[n-1].Channel
-	token, unreadable := c.unseal(p.Partition, vault.PaymentToken, p.PaymentToken)
+	token, unreadable := c.unseal(p.Partition, vault.PaymentToken, p.PaymentToken) // An adapter may need it to finish a charge that it has queried.
 	var payer lifecycle.Payer
-	if p.Payer != nil && p.Payer.IP != "" && unreadable == nil {
+	if source == lifecycle.FromSend && p.Payer != nil && p.Payer.IP != "" && unreadable == nil {
 		var text string
 		text, unreadable = c.unseal(p.Partition, vault.Payer, p.SealedPayer)
 		unreadable = cmp.Or(unreadable, json.Unmarshal([]byte(text), &payer))
@@ -46,7 +46,7 @@ func (c *Core) askOfAttempt(caller *Caller, p *lifecycle.Payment, n int, source 
 	case channel == nil:
 		word.Observation = notConfigured
 	case unreadable != nil:
-		word.Observation = channels.Observation{Outcome: channels.NotSent, Reason: "payment_token_unreadable"}
+		word.Observation = channels.Observation{Outcome: channels.NotSent, Reason: "sealed_data_unreadable"}
 	case source == lifecycle.FromSend && p.Polls == 0:
 		word.Observation = channel.Pay(needOf(p), charge)
 	case source == lifecycle.FromSend:

@@ -22,7 +22,7 @@ func (c *Core) Run(ctx context.Context) {
 	repeat := func(every time.Duration, job func() (more bool, err error)) {
 		for tick := time.Tick(every); ctx.Err() == nil; {
 			more, err := job()
-			if err != nil {
+			if err != nil && !store.Elsewhere(err) { // A partition is being switched over, and the next round will be without it.
 				c.complaints.Do(func() { c.log.Error("background work failed, and will be tried again", "error", err) })
 			}
 			if !more || err != nil {

@@ -116,10 +116,17 @@ func (c *startRolloutCommand) Run(ctx context.Context, a *adminCommand) error {
 	})
 }
 
-type advanceCommand struct{ rolloutArg }
+type advanceCommand struct {
+	rolloutArg
+	From *int `placeholder:"PERCENT" help:"Only if it is at this step, so that a script that repeats the command skips none."`
+}
 
 func (c *advanceCommand) Run(ctx context.Context, a *adminCommand) error {
-	return c.change(ctx, a, "advance", nil)
+	call := posting(pathOf("rollouts", c.Cell, "advance"), nil)
+	if c.From != nil {
+		call.path += fmt.Sprint("?from=", *c.From)
+	}
+	return ask(ctx, &a.operating, call, drawRollout)
 }
 
 type rollbackCommand struct {

@@ -14,6 +14,7 @@ import (
 	"tollgate/internal/clock"
 	"tollgate/internal/cluster"
 	"tollgate/internal/link"
+	"tollgate/internal/problem"
 	"tollgate/internal/money"
 	"tollgate/limiter"
 	"tollgate/payments"
@@ -251,7 +252,7 @@ func read[T any](send func(link.Request) (link.Reply, error), target string) (re
 	if err != nil {
 		return result, err
 	} else if reply.Status != http.StatusOK {
-		return result, RefusalIn(reply.Body)
+		return result, problem.In(reply.Body)
 	}
 	return result, json.Unmarshal(reply.Body, &result)
 }

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"tollgate/channels"
 	"tollgate/internal/link"
 	"tollgate/internal/problem"
@@ -59,15 +57,9 @@ func (s *Server) sendUpload(w http.ResponseWriter, r *http.Request) (name string
 		if err != nil {
 			return "", err
 		} else if reply.Status != http.StatusOK {
-			return "", RefusalIn(reply.Body)
+			return "", problem.In(reply.Body)
 		}
 		offset += size
 	}
 	return name, nil
-}
-
-// RefusalIn returns the problem that an answer holds.
-func RefusalIn(body []byte) error {
-	refusal := new(problem.Problem)
-	return errors.Join(json.Unmarshal(body, refusal), refusal)
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -91,8 +90,7 @@ func (op Op[In, Out]) send(in In, command func(link.Request) (link.Reply, error)
 		return out, err
 	}
 	if reply.Status != http.StatusOK {
-		refusal := new(problem.Problem)
-		return out, errors.Join(json.Unmarshal(reply.Body, refusal), refusal)
+		return out, problem.In(reply.Body)
 	}
 	return out, json.Unmarshal(reply.Body, &out)
 }

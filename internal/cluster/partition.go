@@ -1,6 +1,10 @@
 package cluster
 
-import "tollgate/internal/clock"
+import (
+	"hash/crc32"
+
+	"tollgate/internal/clock"
+)
 
 // A Partition is what one cell's database says of a partition. Its row is the lock on the partition's books.
 type Partition struct {
@@ -45,13 +49,18 @@ const (
 type Move struct {
 	ID      string `json:"id"`
 	Peer    string `json:"peer"`    // The other cell.
-	Beat    int64  `json:"beat"`    // Rises with each sign of life from the target.
-	Changes int64  `json:"changes"` // That the source has logged, or that the target has saved.
+	Layout  string `json:"layout"`  // Of the tables when it began. An upgrade that changes them ends it.
+	Beat    int64  `json:"beat"`    // Rises with each sign of life from the target, and so names each fence.
+	Changes int64  `json:"changes"` // That the source has logged, or that the target has saved,
+	Sum     uint32 `json:"sum"`     // and their running checksum.
 
 	Turn    int64 `json:"turn,omitzero"`    // At the target: rises when an instance takes up the work, and shuts out the one before.
 	Place   Place `json:"place,omitzero"`   // How far the copy, or the clean-up, has got.
 	Checked bool  `json:"checked,omitzero"` // The copy's checksum was the source's.
 }
+
+// Count adds the images of changes to the running checksum. It does not matter how they are cut up.
+func (m *Move) Count(images []byte) { m.Sum = crc32.Update(m.Sum, crc32.IEEETable, images) }
 
 // A Place is where a walk through partitions' rows has got to. The zero Place is the start.
 type Place struct {

@@ -76,8 +76,9 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 					result <- err
 				}(pulling)
 			}
-			// The cells see a step through by themselves, or give it up, even one that an earlier run began.
-			if now := fmt.Sprint(progress.ToMove); now != last || len(progress.Stages) > 0 && !failed {
+			// The cells end a copy or a clean-up by themselves, even one of an earlier run. A handover may need an operator.
+			working := progress.Stages[Leaving]+progress.Stages[Arriving]+progress.Stages[Litter] > 0
+			if now := fmt.Sprint(progress.ToMove); now != last || working && !failed {
 				advanced, last = time.Now(), now
 			}
 		} else if setback = err; last == "" {

@@ -4,6 +4,7 @@
 package problem
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -89,6 +90,12 @@ func (p *Problem) RetryAfter() int {
 		return 0
 	}
 	return max(1, int((p.Wait+time.Second-1)/time.Second))
+}
+
+// In returns the problem that an answer's body holds.
+func In(body []byte) error {
+	refusal := new(Problem)
+	return errors.Join(json.Unmarshal(body, refusal), refusal)
 }
 
 // Body is a problem as it is sent.

@@ -24,7 +24,7 @@ func (m *Mover) clear(ctx context.Context) error {
 var errOvertaken = errors.New("another instance has cleared further")
 
 func placeOf(p *store.Partition) cluster.Place {
-	if p.Move == nil {
+	if p.Move == nil || p.Move.Layout != store.Layout() {
 		return cluster.Place{}
 	}
 	return p.Move.Place
@@ -46,7 +46,8 @@ func (m *Mover) clearPage(ctx context.Context) (more bool, err error) {
 		if p.Stage != cluster.Litter {
 			continue
 		}
-		if places[p.Number] = placeOf(p); litter == nil {
+		places[p.Number] = placeOf(p)
+		if litter == nil {
 			from = placeOf(p)
 		} else if from != placeOf(p) {
 			from = cluster.Place{}
@@ -69,7 +70,8 @@ func (m *Mover) clearPage(ctx context.Context) (more bool, err error) {
 		}
 		err = m.books.Alter(litter, func(_ *store.Tx, p *store.Partition) error {
 			err := unchanged(p)
-			if p.Move = (&cluster.Move{Place: next}); next.Ended {
+			p.Move = &cluster.Move{Layout: store.Layout(), Place: next}
+			if next.Ended {
 				p.Stage, p.Move = cluster.Settled, nil
 			}
 			return err

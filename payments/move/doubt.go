@@ -98,7 +98,11 @@ func (m *Mover) finishHandovers(statuses []cluster.Status, claims [router.Home +
 	}
 	return m.books.Alter(slices.Collect(maps.Keys(waiting)), func(_ *store.Tx, p *store.Partition) error {
 		if theirs := waiting[p.Number]; p.MayHaveForgotten() && theirs.Seq > p.Seq {
-			p.Owner, p.Epoch, p.Stage, p.Move = theirs.Owner, max(p.Epoch, claims[p.Number].Epoch)+1, cluster.Litter, nil
+			p.Stage, p.Move = cluster.Litter, nil
+			if p.Owner == cell { // Its rows are better than none, should the target lose its copy after all.
+				p.Stage, p.Move = cluster.Left, &cluster.Move{Peer: theirs.Owner}
+			}
+			p.Owner, p.Epoch = theirs.Owner, max(p.Epoch, claims[p.Number].Epoch)+1
 		}
 		return nil
 	})

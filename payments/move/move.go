@@ -48,8 +48,10 @@ type Mover struct {
 	running context.Context // Ends when the instance stops.
 	stop    context.CancelFunc
 
-	moving    atomic.Bool // Some partition was, at the last look.
-	pulling   sync.Map    // The ids of the moves that this instance is working on.
+	moving  atomic.Bool // Some partition was, at the last look.
+	pulling sync.Map    // The ids of the moves that this instance is working on.
+
+	tending   sync.Mutex
 	sightings [router.Home + 1]sighting
 
 	looking sync.Mutex
@@ -105,10 +107,9 @@ func (t ticket) expect(p *store.Partition, stages ...cluster.Stage) error {
 	return nil
 }
 
-// beat marks a sign of life in a partition's row, and returns its move to be changed further.
-func beat(p *store.Partition) *cluster.Move {
+// beat marks a sign of life in a partition's row. Its move is then a copy, which may be changed further.
+func beat(p *store.Partition) {
 	move := *p.Move
 	move.Beat++
 	p.Move = &move
-	return p.Move
 }

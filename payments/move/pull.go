@@ -38,7 +38,7 @@ func (m *Mover) pull(step cluster.Step) error {
 		if row.Owner == m.books.Cell() || row.Stage != cluster.Settled || row.Doubt != "" {
 			return problem.InvalidState.New("%s cannot take partition %d: it has it, is not yet rid of it, or is in doubt", m.books.Cell(), row.Number)
 		}
-		row.Stage, row.Move = cluster.Arriving, &cluster.Move{ID: p.Move, Peer: p.source}
+		row.Stage, row.Move = cluster.Arriving, &cluster.Move{ID: p.Move, Peer: p.source, Layout: store.Layout()}
 		return nil
 	}); err != nil {
 		return err
@@ -68,7 +68,8 @@ func (m *Mover) resume(stalled []*store.Partition) {
 		if row.Move == nil || *row.Move != seen[row.Number] {
 			return errRelieved
 		}
-		beat(row).Turn = p.turn
+		beat(row)
+		row.Move.Turn = p.turn
 		return nil
 	}) == nil {
 		m.log.Info("taking up a move that had stalled", "from", p.source, "partitions", len(stalled))
@@ -81,7 +82,7 @@ func (p *pull) persist() error {
 	ctx, stop := context.WithCancel(p.running)
 	defer stop()
 	for _, showLife := range []func(){ // Apart, so that a silent source does not make this instance look dead.
-		func() { _, _ = p.remaining() },
+		func() { _, _ = p.touch() },
 		func() { _, _ = beatOp.Ask(p.cells, p.source, p.ticket) },
 	} {
 		go func() {
@@ -110,16 +111,16 @@ func (p *pull) persist() error {
 	}
 }
 
-// remaining returns the rows of the partitions that have yet to be taken over, and marks them as being worked on.
+// touch shows life in the move's rows, if it is still this pull's turn, and returns the ticket's rows.
 // Being a commit, it comes after any whose outcome was unknown.
-func (p *pull) remaining() (map[int]store.Partition, error) {
+func (p *pull) touch() (map[int]store.Partition, error) {
 	rows := map[int]store.Partition{}
 	return rows, p.books.Alter(p.Partitions, func(_ *store.Tx, row *store.Partition) error {
-		if delete(rows, row.Number); row.Owner == p.books.Cell() {
-			return nil
-		}
-		if p.at(row, cluster.Arriving, cluster.Ready) && beat(row).Turn != p.turn {
-			return errRelieved
+		if p.at(row, cluster.Arriving, cluster.Ready) {
+			if row.Move.Turn != p.turn {
+				return errRelieved
+			}
+			beat(row)
 		}
 		rows[row.Number] = *row
 		return nil
@@ -128,20 +129,24 @@ func (p *pull) remaining() (map[int]store.Partition, error) {
 
 // holds returns why this pull may not write a partition, or nil.
 func (p *pull) holds(row *store.Partition) error {
-	err := p.expect(row, cluster.Arriving, cluster.Ready)
-	if err == nil && row.Move.Turn != p.turn {
+	switch err := p.expect(row, cluster.Arriving, cluster.Ready); {
+	case err != nil:
+		return err
+	case row.Move.Turn != p.turn:
 		return errRelieved
+	case row.Move.Layout != store.Layout():
+		return problem.InvalidState.New("an upgrade has changed the tables since the move began")
 	}
-	return err
+	return nil
 }
 
 // giveUp calls the move off, unless another instance may be doing better with it.
 func (p *pull) giveUp(cause error) error {
-	if _, err := p.remaining(); err != nil {
+	if _, err := p.touch(); err != nil {
 		return problem.OutcomeUnknown.New("the move from %s to %s is left to another instance: %v", p.source, p.books.Cell(), cause)
 	}
 	p.log.Warn("a move has failed, and what it has not handed over stays where it was", "from", p.source, "error", cause)
-	_ = p.settle() // If the source is away, the move stalls, and this is tried again.
+	_ = p.settle() // What has to wait for the source's word stalls, and so is taken up again.
 	return problem.InvalidState.New("the move from %s to %s failed: %v", p.source, p.books.Cell(), cause)
 }
 
@@ -151,7 +156,7 @@ func (p *pull) settle() error {
 	if err != nil {
 		// A copy that was not whole cannot have been handed over, whatever the source would say.
 		return errors.Join(err, p.books.Alter(p.Partitions, func(_ *store.Tx, row *store.Partition) error {
-			if p.at(row, cluster.Arriving) {
+			if p.at(row, cluster.Arriving) && row.Move.Turn == p.turn {
 				row.Stage, row.Move = cluster.Litter, nil
 			}
 			return nil
@@ -164,11 +169,21 @@ func (p *pull) settle() error {
 // It goes by owner and not by move, since a target that is back from a backup asks when the source has cleaned up.
 func (m *Mover) conclude(t ticket, theirs map[int]store.Partition) error {
 	return m.books.Alter(t.Partitions, func(_ *store.Tx, p *store.Partition) error {
-		if left := theirs[p.Number]; left.Owner == m.books.Cell() && t.at(p, cluster.Ready) {
-			p.Owner, p.Epoch, p.Stage, p.Move = left.Owner, left.Epoch, cluster.Settled, nil
-		} else if t.at(p, cluster.Arriving, cluster.Ready) {
-			p.Stage, p.Move = cluster.Litter, nil
+		if t.at(p, cluster.Arriving, cluster.Ready) {
+			*p = concluded(*p, theirs[p.Number], m.books.Cell())
 		}
 		return nil
 	})
+}
+
+func concluded(ours, theirs store.Partition, cell string) store.Partition {
+	// A backup may have a copy from behind an earlier fence. The source can then take back its own rows.
+	stale := theirs.Stage == cluster.Left && (theirs.Seq > ours.Seq || theirs.Move.Changes > ours.Move.Changes)
+	if theirs.Owner == cell && ours.Stage == cluster.Ready && !stale {
+		ours.Owner, ours.Epoch, ours.Stage = cell, theirs.Epoch, cluster.Settled
+	} else {
+		ours.Stage = cluster.Litter
+	}
+	ours.Move = nil
+	return ours
 }

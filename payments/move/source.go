@@ -34,8 +34,8 @@ func (m *Mover) begin(b beginning) (cluster.None, error) {
 	if b.Layout != store.Layout() {
 		return cluster.None{}, problem.InvalidState.New("the two cells run versions of Tollgate whose tables differ; upgrade both first")
 	}
-	if slices.ContainsFunc(m.core.MasterKeys(), func(id string) bool { return !slices.Contains(b.Masters, id) }) { // It could not read what it was sent.
-		return cluster.None{}, problem.InvalidState.New("%s lacks a master key that %s has; give both the same encryption.master_keys first", b.To, m.books.Cell())
+	if err := m.readableWith(b.Masters, b.To); err != nil {
+		return cluster.None{}, err
 	}
 	if !m.cells.Has(b.To) { // It could hand nothing on to the new owner.
 		return cluster.None{}, problem.InvalidState.New("the config of %s does not list %s; give every gateway and cell the new config first", m.books.Cell(), b.To)
@@ -45,9 +45,17 @@ func (m *Mover) begin(b beginning) (cluster.None, error) {
 		if !p.WritableBy(m.books.Cell()) || p.Stage != cluster.Settled {
 			return problem.InvalidState.New("%s does not serve partition %d, or is already moving it", m.books.Cell(), p.Number)
 		}
-		p.Stage, p.Move = cluster.Leaving, &cluster.Move{ID: b.Ticket.Move, Peer: b.To}
+		p.Stage, p.Move = cluster.Leaving, &cluster.Move{ID: b.Ticket.Move, Peer: b.To, Layout: b.Layout}
 		return nil
 	})
+}
+
+// readableWith refuses a target that could not open what it is sent.
+func (m *Mover) readableWith(masters []string, target string) error {
+	if slices.ContainsFunc(m.core.MasterKeys(), func(id string) bool { return !slices.Contains(masters, id) }) {
+		return problem.InvalidState.New("%s lacks a master key that %s has; give both the same encryption.master_keys first", target, m.books.Cell())
+	}
+	return nil
 }
 
 // hear keeps a move from being abandoned. It never prolongs a fence.
@@ -150,7 +158,9 @@ func (m *Mover) changes(r changesRequest) (c changes, err error) {
 type handover struct {
 	Move      string `json:"move"`
 	Partition int    `json:"partition"`
-	Changes   int64  `json:"changes"` // That the target has on disk.
+	// Fence is the beat of the one behind which the target has saved every change. With 0, it only asks what has happened.
+	Fence   int64    `json:"fence"`
+	Masters []string `json:"masters"`
 }
 
 // handOver is the commit point. It returns the partition's row, which is still this cell's if the fence has been lifted.
@@ -160,7 +170,11 @@ func (m *Mover) handOver(h handover) (after store.Partition, err error) {
 		if err := (ticket{Move: h.Move}).expect(p, cluster.Leaving, cluster.Fenced, cluster.Left); err != nil {
 			return err
 		}
-		if p.Stage == cluster.Fenced && p.Move.Changes == h.Changes {
+		// Counting changes would not do: those of this very batch are counted at its end.
+		if p.Stage == cluster.Fenced && p.Move.Beat == h.Fence {
+			if err := m.readableWith(h.Masters, p.Move.Peer); err != nil {
+				return err
+			}
 			p.Owner, p.Epoch, p.Stage = p.Move.Peer, p.Epoch+1, cluster.Left
 		}
 		after = *p

@@ -23,20 +23,19 @@ var pauses = metrics.NewPrometheusHistogramExt("tollgate_partition_pause_seconds
 
 // proceed does the steps that the rows say are left: copy, check, and switch each partition over.
 func (p *pull) proceed(ctx context.Context) error {
-	rows, err := p.remaining()
-	for _, row := range rows {
-		if err == nil {
-			err = p.holds(&row)
-		}
-	}
+	rows, err := p.touch()
+	maps.DeleteFunc(rows, func(_ int, row store.Partition) bool { return row.Owner == p.books.Cell() })
 	if err != nil || len(rows) == 0 {
 		return err
 	}
-	partitions := slices.Sorted(maps.Keys(rows))
 	p.applied = map[int]int64{}
 	for number, row := range rows {
+		if err := p.holds(&row); err != nil {
+			return err
+		}
 		p.applied[number] = row.Move.Changes
 	}
+	partitions := slices.Sorted(maps.Keys(rows))
 	if move := rows[partitions[0]].Move; !move.Checked {
 		if err := p.copy(ctx, move.Place); err != nil {
 			return err
@@ -57,7 +56,7 @@ func (p *pull) proceed(ctx context.Context) error {
 }
 
 // save imports rows, and notes the headway in the commit of the last.
-func (p *pull) save(partitions []int, images []byte, note func(*store.Partition)) error {
+func (p *pull) save(partitions []int, images []byte, note func(*store.Partition) error) error {
 	return p.books.Import(partitions, images, func(row *store.Partition, last bool) error {
 		if err := p.holds(row); err != nil {
 			return err
@@ -65,10 +64,11 @@ func (p *pull) save(partitions []int, images []byte, note func(*store.Partition)
 		if len(images) > 0 { // The source has written since any handover that was asked for, so it will grant none of those.
 			row.Stage = cluster.Arriving
 		}
-		if beat(row); last {
-			note(row)
+		beat(row)
+		if !last {
+			return nil
 		}
-		return nil
+		return note(row)
 	})
 }
 
@@ -76,7 +76,10 @@ func (p *pull) copy(ctx context.Context, at cluster.Place) error {
 	for !at.Ended {
 		page, err := pageOp.Ask(p.cells, p.source, pageRequest{p.ticket, at})
 		if err = errors.Join(err, ctx.Err()); err == nil {
-			err = p.save(p.Partitions, page.Images, func(row *store.Partition) { row.Move.Place = page.Next })
+			err = p.save(p.Partitions, page.Images, func(row *store.Partition) error {
+				row.Move.Place = page.Next
+				return nil
+			})
 		}
 		if err != nil {
 			return err
@@ -87,33 +90,61 @@ func (p *pull) copy(ctx context.Context, at cluster.Place) error {
 	return nil
 }
 
-// catchUp applies a partition's changes up to a count, or as far as they now go. Behind a fence, that makes it ready.
-func (p *pull) catchUp(partition int, upTo int64, fence bool) error {
+// catchUp applies a partition's changes up to a count, or as far as they now go.
+func (p *pull) catchUp(partition int, upTo int64) error {
 	for {
-		c, err := changesOp.Ask(p.cells, p.source, changesRequest{p.Move, partition, p.applied[partition], upTo, fence})
-		if err != nil {
+		c, err := p.fetchChanges(partition, upTo, false)
+		if err != nil || len(c.Images) == 0 {
 			return err
 		}
-		end := min(upTo, c.Head.Move.Changes)
-		if c.Reached == p.applied[partition] && c.Reached != end {
-			return problem.InvalidState.New("the changes of partition %d end early", partition)
-		}
-		if len(c.Images) > 0 || fence {
-			if err := p.save([]int{partition}, c.Images, func(row *store.Partition) {
-				if row.Move.Changes = c.Reached; fence && c.Reached == end {
-					row.Stage, row.Seq, row.Head, row.RestoredAt = cluster.Ready, c.Head.Seq, c.Head.Head, c.Head.RestoredAt
-				}
-			}); err != nil {
-				return err
-			}
-		}
-		if p.applied[partition] = c.Reached; c.Reached == end {
-			return nil
-		}
-		if !fence { // A fence may have been lifted and set again, and only the very last change will do.
-			upTo = end
+		upTo = min(upTo, c.Head.Move.Changes)
+		if err := p.saveChanges(c, false); err != nil || c.Reached == upTo {
+			return err
 		}
 	}
+}
+
+// fence stops the source's writes, and applies the last of them. It returns the fence's name.
+func (p *pull) fence(partition int) (beat int64, err error) {
+	for first := true; ; first = false {
+		c, err := p.fetchChanges(partition, math.MaxInt64, first)
+		if err != nil {
+			return 0, err
+		}
+		if c.Head.Stage != cluster.Fenced {
+			return 0, errFenceLifted
+		}
+		whole := c.Reached == c.Head.Move.Changes
+		if err := p.saveChanges(c, whole); err != nil || whole {
+			return c.Head.Move.Beat, err
+		}
+	}
+}
+
+func (p *pull) fetchChanges(partition int, upTo int64, fence bool) (changes, error) {
+	c, err := changesOp.Ask(p.cells, p.source, changesRequest{p.Move, partition, p.applied[partition], upTo, fence})
+	if err == nil && len(c.Images) == 0 && c.Reached != min(upTo, c.Head.Move.Changes) {
+		err = problem.InvalidState.New("the changes of partition %d end early", partition)
+	}
+	return c, err
+}
+
+func (p *pull) saveChanges(c changes, whole bool) error {
+	number := c.Head.Number
+	err := p.save([]int{number}, c.Images, func(row *store.Partition) error {
+		row.Move.Changes = c.Reached
+		row.Move.Count(c.Images)
+		if !whole {
+			return nil
+		}
+		if row.Move.Sum != c.Head.Move.Sum { // As when either database has lost commits unnoticed.
+			return problem.InvalidState.New("the changes saved of partition %d differ from those logged", number)
+		}
+		row.Stage, row.Seq, row.Head, row.RestoredAt = cluster.Ready, c.Head.Seq, c.Head.Head, c.Head.RestoredAt
+		return nil
+	})
+	p.applied[number] = c.Reached // After a failure it is read from the row again.
+	return err
 }
 
 // check brings the copy to a moment at which the source has summed its rows, and sums it from this database.
@@ -126,7 +157,7 @@ func (p *pull) check(ctx context.Context) error {
 		p.sums = sums
 	}
 	for _, partition := range p.Partitions {
-		if err := p.catchUp(partition, p.sums[partition].Changes, false); err != nil {
+		if err := p.catchUp(partition, p.sums[partition].Changes); err != nil {
 			return err
 		}
 	}
@@ -139,38 +170,45 @@ func (p *pull) check(ctx context.Context) error {
 			return problem.InvalidState.New("the copy of partition %d differs from the original: it has %d rows for %d", partition, ours[partition].Rows, want.Rows)
 		}
 	}
-	return p.save(p.Partitions, nil, func(row *store.Partition) { row.Move.Checked = true })
+	return p.save(p.Partitions, nil, func(row *store.Partition) error {
+		row.Move.Checked = true
+		return nil
+	})
 }
 
 // switchOver is the pause. It first gets close, so that little is left to copy behind the fence.
 func (p *pull) switchOver(ctx context.Context, partition int, stage cluster.Stage) error {
 	if stage == cluster.Ready { // The handover may have been granted, and only its answer lost.
-		if err := p.takeOver(partition); !errors.Is(err, errFenceLifted) {
+		if err := p.takeOver(partition, 0); !errors.Is(err, errFenceLifted) {
 			return err
 		}
 	}
 	const near = 100 * time.Millisecond
-	for before, took := 2*time.Hour, time.Hour; took > near && took < before*3/4; { // Until close, or no longer gaining.
+	for before := time.Duration(0); ; {
 		began := time.Now()
-		if err := errors.Join(p.catchUp(partition, math.MaxInt64, false), ctx.Err()); err != nil {
+		if err := errors.Join(p.catchUp(partition, math.MaxInt64), ctx.Err()); err != nil {
 			return err
 		}
-		before, took = took, time.Since(began)
+		took := time.Since(began)
+		if took < near || before > 0 && took > before*3/4 { // Close, or no longer gaining.
+			break
+		}
+		before = took
 	}
 
-	fenced := time.Now()
-	if err := p.catchUp(partition, math.MaxInt64, true); err != nil {
+	defer pauses.UpdateDuration(time.Now())
+	fence, err := p.fence(partition)
+	if err != nil {
 		return err
 	}
 	Reached("target was ready")
-	defer pauses.UpdateDuration(fenced)
-	return p.takeOver(partition)
+	return p.takeOver(partition, fence)
 }
 
 var errFenceLifted = fmt.Errorf("the switch took over %v, so the source has gone on serving", longestFence)
 
-func (p *pull) takeOver(partition int) error {
-	theirs, err := handOverOp.Ask(p.cells, p.source, handover{p.Move, partition, p.applied[partition]})
+func (p *pull) takeOver(partition int, fence int64) error {
+	theirs, err := handOverOp.Ask(p.cells, p.source, handover{p.Move, partition, fence, p.core.MasterKeys()})
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,8 @@ func (m *Mover) Run(ctx context.Context) {
 
 // Tend sees to the moves that have gone silent, and holds this cell's claims against the others' last word.
 func (m *Mover) Tend(context.Context) error {
+	m.tending.Lock()
+	defer m.tending.Unlock()
 	others := newRivalry(m.books.Cell(), m.cells.LastStatuses()) // First, so that none of it is newer than the rows.
 	status, err := m.look()
 	if err != nil {
@@ -121,6 +123,8 @@ func (m *Mover) next(p store.Partition, others *rivalry) store.Partition {
 		p.Owner, p.Epoch, p.Doubt, p.Stage, p.Move = claim.Cell, claim.Epoch, "", cluster.Superseded, nil
 	case ours && p.Doubt == "" && others.disputes(&p):
 		p.Doubt = cluster.Disputed
+	case (p.Stage == cluster.Leaving || p.Stage == cluster.Fenced) && p.Move.Layout != store.Layout(): // Its log would be of two kinds.
+		p.Stage, p.Move = cluster.Settled, nil
 	case p.Stage == cluster.Fenced && m.silence(&p) > longestFence: // The log goes on, so the target can catch up and try again.
 		p.Stage = cluster.Leaving
 	case p.Stage == cluster.Leaving && m.silence(&p) > abandonedAfter:

@@ -11,7 +11,7 @@ import (
 func TestASourceWaitsForASilentTargetOnlySoLong(t *testing.T) {
 	now := time.Now()
 	m, nobody := &Mover{clock: func() time.Time { return now }}, newRivalry("east", nil)
-	row := store.Partition{Number: 7, Owner: "east", Epoch: 1, Stage: cluster.Fenced, Move: &cluster.Move{ID: "m", Peer: "west"}}
+	row := store.Partition{Number: 7, Owner: "east", Epoch: 1, Stage: cluster.Fenced, Move: &cluster.Move{ID: "m", Peer: "west", Layout: store.Layout()}}
 	for i, c := range []struct {
 		heard bool
 		wait  time.Duration

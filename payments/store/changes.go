@@ -43,6 +43,7 @@ func (tx *Tx) logWrite() write {
 		move := *p.is.Move
 		for _, images := range p.images {
 			move.Changes++
+			move.Count(images)
 			w.rows = append(w.rows, []any{loggedID(move.ID, p.is.Number, move.Changes), move.ID, images})
 		}
 		p.is.Move = &move

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -73,13 +74,13 @@ func cutImage(images []byte) (s *shape, values []any, rest []byte, err error) {
 }
 
 // Layout names the tables and columns of images. Two programs can move a partition only if theirs are the same.
-func Layout() string {
+var Layout = sync.OnceValue(func() string {
 	var text strings.Builder
 	for _, s := range partitioned {
 		text.WriteString(s.name + "(" + s.list() + ")")
 	}
 	return strconv.FormatUint(xxhash.Sum64String(text.String()), 16)
-}
+})
 
 func among(partitions []int) string {
 	numbers := []string{"-1"}

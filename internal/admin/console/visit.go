@@ -150,7 +150,7 @@ func call[T any](v *visit, method, path string, body io.Reader) (result T, err e
 	request.Header.Set(sign.HeaderIdempotencyKey, v.field("key"))
 	answer := &answer{browser: v.w, header: http.Header{}}
 	if v.api.ServeHTTP(answer, request); answer.status >= http.StatusBadRequest {
-		return result, admin.RefusalIn(answer.Bytes())
+		return result, problem.In(answer.Bytes())
 	} else if answer.header.Get("Location") != "" { // The mux would tidy a path with an empty or dotted name in it.
 		return result, problem.NotFound.New("there is nothing with this name")
 	}
