@@ -93,6 +93,7 @@ func (s *Store) commitBatches() {
 			batch = append(batch, <-s.queue)
 		}
 		commandsQueued.Add(-float64(len(batch)))
+		s.lastBatch.Store(int64(len(batch)))
 		began := time.Now()
 		s.busySince.Store(began.UnixMilli())
 		s.commit(slices.DeleteFunc(slices.Clone(batch), func(c *Command) bool {

@@ -25,6 +25,12 @@ const (
 	bytesInPage = 4 << 20
 )
 
+// rowsNow grows with the batches. A busy cell commits seldom, and a fixed number each time would fall behind its changes.
+func (s *Store) rowsNow() int {
+	const perCommand = 16
+	return min(rowsAtOnce+perCommand*int(s.lastBatch.Load()), rowsInPage)
+}
+
 // appendImage writes a row as the position of its table in partitioned, and then each value.
 func appendImage(image []byte, s *shape, values []any) []byte {
 	image = append(image, byte(slices.Index(partitioned, s)))
@@ -138,7 +144,7 @@ func (s *Store) Import(partitions []int, images []byte, alter func(p *Partition,
 	for last := false; !last; {
 		var writes []write
 		positions := map[*shape]map[Key]int{}
-		for count := 0; count < rowsAtOnce && len(images) > 0; count++ {
+		for room := s.rowsNow(); room > 0 && len(images) > 0; {
 			table, values, rest, err := cutImage(images)
 			if err != nil {
 				return err
@@ -159,6 +165,7 @@ func (s *Store) Import(partitions []int, images []byte, alter func(p *Partition,
 				w.rows[at] = values
 			} else {
 				positions[table][key], w.rows = len(w.rows), append(w.rows, values)
+				room--
 			}
 		}
 		last = len(images) == 0
@@ -187,7 +194,7 @@ func (s *Store) Clear(ctx context.Context, partitions []int, from cluster.Place,
 	}); err != nil {
 		return from, err
 	}
-	for some := range slices.Chunk(keys, rowsAtOnce) {
+	for some := range slices.Chunk(keys, s.rowsNow()) {
 		if err := s.writeIf(partitions, check, write{shape: partitioned[from.Table], verb: remove, rows: some}); err != nil {
 			return from, err
 		}

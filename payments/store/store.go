@@ -78,6 +78,7 @@ type Store struct {
 	epochs     [Local + 1]atomic.Int64 // Of each partition when it was last seen to be this cell's; otherwise 0.
 	committed  [Local + 1]Partition    // As the committer last left each.
 	busySince  atomic.Int64            // When the commit under way began, in Unix milliseconds; otherwise 0.
+	lastBatch  atomic.Int64            // How many commands it had.
 	failing    atomic.Bool             // The last commit failed.
 	complaints rate.Sometimes
 	outboxes   sync.Map // A wake-up channel for each [merchant, endpoint].
