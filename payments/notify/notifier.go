@@ -43,7 +43,11 @@ func (n *Notifier) Apply(endpoints map[string][]EndpointConfig) {
 			ctx, stop := context.WithCancel(context.Background())
 			w := newWorker(n, merchant, config, stop)
 			workers[key] = w
-			n.running.Go(func() { w.run(ctx) })
+			unwatch := n.store.Watch(merchant, config.Name, w.outbox)
+			n.running.Go(func() {
+				defer unwatch()
+				w.run(ctx)
+			})
 		}
 	}
 	for key, old := range n.workers {

@@ -41,7 +41,10 @@ type worker struct {
 	stop     context.CancelFunc
 	places   chan struct{} // Holds one for each delivery under way.
 	claims   atomic.Int64  // Those under way, and those waiting for a place.
-	sent     atomic.Int64  // Successes since the last look.
+	sent     atomic.Int64  // Successes since the last look,
+	lately   atomic.Int64  // and between the two before.
+	behind   atomic.Bool   // The last look may have left some that are due.
+	outbox   *store.Outbox
 	freed    chan struct{}
 
 	results    map[store.DeliveryState]*metrics.Counter
@@ -54,6 +57,10 @@ func newWorker(n *Notifier, merchant string, config *EndpointConfig, stop contex
 		places: make(chan struct{}, config.Concurrency), freed: make(chan struct{}, 1),
 		results: map[store.DeliveryState]*metrics.Counter{}, complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
+	w.outbox = &store.Outbox{
+		Room: w.roomForNew, ClaimFor: startWithin + config.Timeout + saveWithin,
+		Claimed: make(chan store.Claim, config.Concurrency+maxAhead), Due: make(chan struct{}, 1),
+	}
 	for state, result := range map[store.DeliveryState]string{store.Delivered: "delivered", store.Pending: "failed", store.Dead: "dead"} {
 		series := fmt.Sprintf(`tollgate_webhooks_total{merchant=%q,endpoint=%q,result=%q}`, merchant, config.Name, result)
 		w.results[state] = metrics.GetOrCreateCounter(series)
@@ -61,22 +68,44 @@ func newWorker(n *Notifier, merchant string, config *EndpointConfig, stop contex
 	return w
 }
 
-// run claims ahead about as many as the endpoint has lately taken between two looks. A claim waits for a commit,
-// and on a busy cell, claiming only for the free places would leave the endpoint idle and the outbox growing.
+// room allows claims ahead for about as many as the endpoint has lately taken between two looks. A claim waits for
+// a commit, and on a busy cell, claiming only for the free places would leave the endpoint idle and the outbox growing.
+func (w *worker) room() int {
+	ahead := min(2*max(w.lately.Load(), w.sent.Load()), maxAhead)
+	return max(0, cap(w.places)+int(ahead-w.claims.Load())-len(w.outbox.Claimed))
+}
+
+// roomForNew lets no new event overtake those that wait in the database.
+func (w *worker) roomForNew() int {
+	if w.behind.Load() {
+		return 0
+	}
+	return w.room()
+}
+
 func (w *worker) run(ctx context.Context) {
-	enqueued, tick := w.store.Enqueued(w.merchant, w.config.Name), time.Tick(lookEvery)
-	for lately, counted := int64(0), time.Now(); ctx.Err() == nil; {
-		if time.Since(counted) >= lookEvery {
-			lately, counted = w.sent.Swap(0), time.Now()
+	w.running.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case claim := <-w.outbox.Claimed:
+				w.start(ctx, claim)
+			}
 		}
-		ahead := min(2*max(lately, w.sent.Load()), maxAhead)
-		room := max(0, cap(w.places)+int(ahead-w.claims.Load()))
+	})
+	tick := time.Tick(lookEvery)
+	for counted := time.Now(); ctx.Err() == nil; {
+		if time.Since(counted) >= lookEvery {
+			w.lately.Store(w.sent.Swap(0))
+			counted = time.Now()
+		}
+		room := w.room()
 		found, err := w.dispatch(ctx, room)
 		if err != nil && !store.Elsewhere(err) {
 			w.complain("cannot read the webhook outbox", "error", err)
 		}
-		wake := enqueued
-		if found == room && err == nil { // There may be more, for which there is no room yet.
+		wake, behind := w.outbox.Due, found == room && err == nil // There may be more, for which there is no room yet.
+		if w.behind.Store(behind); behind {
 			wake = w.freed
 		}
 		select {
@@ -85,6 +114,11 @@ func (w *worker) run(ctx context.Context) {
 		case <-tick:
 		}
 	}
+}
+
+func (w *worker) start(ctx context.Context, claim store.Claim) {
+	w.claims.Add(1)
+	w.running.Go(func() { w.deliver(ctx, claim.Delivery, claim.Event) })
 }
 
 func (w *worker) complain(message string, fields ...any) {
@@ -113,8 +147,7 @@ func (w *worker) dispatch(ctx context.Context, room int) (found int, err error) 
 		return 0, err
 	}
 	for _, delivery := range claimed {
-		w.claims.Add(1)
-		w.running.Go(func() { w.deliver(ctx, delivery, events[delivery.EventID]) })
+		w.start(ctx, store.Claim{Delivery: delivery, Event: events[delivery.EventID]})
 	}
 	return len(due), nil
 }
@@ -131,7 +164,7 @@ func (w *worker) claim(due []*store.Delivery) (claimed []*store.Delivery, err er
 			claimed = nil
 			for _, d := range due {
 				if d = tx.Deliveries.Get(d.ID); d != nil && d.State == store.Pending && d.DueAt <= now {
-					d.DueAt = now.Add(startWithin + w.config.Timeout + saveWithin)
+					d.DueAt = now.Add(w.outbox.ClaimFor)
 					tx.Deliveries.Put(d)
 					claimed = append(claimed, d)
 				}

@@ -162,7 +162,7 @@ func (s *Store) attempt(batch []*Command) error {
 		s.committed[number] = p.is
 		s.remember(&p.is)
 	}
-	s.announce(tx)
+	tx.announce()
 	return nil
 }
 

@@ -12,7 +12,6 @@ type Rows[T any] struct {
 	byKey  map[Key]*slot[T]
 	wanted []Key
 	dirty  []*slot[T] // In the order of their first change.
-	added  []*slot[T] // Those that have been handed over to be inserted.
 }
 
 type slot[T any] struct {
@@ -142,7 +141,7 @@ func (r *Rows[T]) writes(last bool) ([]write, error) {
 		if s.stored {
 			updates.rows = append(updates.rows, values)
 		} else {
-			inserts.rows, r.added = append(inserts.rows, values), append(r.added, s)
+			inserts.rows = append(inserts.rows, values)
 		}
 		s.stored, s.dirty = true, false
 	}

@@ -81,7 +81,7 @@ type Store struct {
 	lastBatch  atomic.Int64            // How many commands it had.
 	failing    atomic.Bool             // The last commit failed.
 	complaints rate.Sometimes
-	outboxes   sync.Map // A wake-up channel for each [merchant, endpoint].
+	outboxes   sync.Map // The *Outbox of each [merchant, endpoint] that has a sender in this process.
 }
 
 var (
@@ -188,27 +188,6 @@ func (s *Store) Trouble() error {
 
 // Epoch returns that of a partition when it was last seen to be this cell's, or else 0.
 func (s *Store) Epoch(partition int) int64 { return s.epochs[partition].Load() }
-
-// Enqueued returns a channel that is signalled when this process adds to an endpoint's outbox.
-func (s *Store) Enqueued(merchant, endpoint string) <-chan struct{} {
-	signal, _ := s.outboxes.LoadOrStore([2]string{merchant, endpoint}, make(chan struct{}, 1))
-	return signal.(chan struct{})
-}
-
-func (s *Store) announce(tx *Tx) {
-	var last [2]string
-	for _, slot := range tx.Deliveries.added {
-		if outbox := [2]string{slot.row.Merchant, slot.row.Endpoint}; outbox != last {
-			if signal, watched := s.outboxes.Load(outbox); watched {
-				select {
-				case signal.(chan struct{}) <- struct{}{}:
-				default:
-				}
-			}
-			last = outbox
-		}
-	}
-}
 
 // exec runs a statement with the batch's writes. Its arguments must be strings.
 func (tx *Tx) exec(statement string, args ...any) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"tollgate/internal/clock"
 	"tollgate/internal/id"
 	"tollgate/payments/cases"
 	"tollgate/payments/ledger"
@@ -38,6 +37,7 @@ type Tx struct {
 	locked     map[int]*lockedPartition
 	logging    bool // Some partition is in a move.
 	statements []write
+	enqueued   []enqueued
 	line       []byte   // Of the record being hashed.
 	undo       []func() // Of the command that is running.
 	command    *Command
@@ -198,12 +198,4 @@ func (tx *Tx) Order(merchant, user, orderNo string) *lifecycle.Payment {
 func (tx *Tx) AddPayment(p *lifecycle.Payment) {
 	tx.Payments.Put(p)
 	tx.orders.replace(Key{p.Merchant, p.OrderNo, p.User}, &order{p.Merchant, p.OrderNo, p.User, p.ID})
-}
-
-// Enqueue puts an event in the outbox of one of its merchant's endpoints.
-func (tx *Tx) Enqueue(event *Record, endpoint string, now clock.Time) {
-	tx.Deliveries.Put(&Delivery{
-		ID: id.Delivery.New(event.Partition, now), Partition: event.Partition, EventID: event.ID,
-		Merchant: event.Merchant, Endpoint: endpoint, State: Pending, DueAt: now,
-	})
 }
