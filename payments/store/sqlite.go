@@ -55,7 +55,8 @@ func openSQLite(ctx context.Context, path, cell string) (writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	uri := sqliteURI(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "cache_size(-131072)", "wal_autocheckpoint(32000)")
+	// A larger cache is no faster: until the file passes 1 GB, most commits end with a walk through all of it.
+	uri := sqliteURI(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "cache_size(-32768)", "wal_autocheckpoint(32000)")
 	w := &sqliteWriter{lock: lock, statements: map[any]driver.Stmt{}}
 	// SQLite would let anyone read it. Only a new file is opened: closing one drops the process's locks on it.
 	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
