@@ -224,6 +224,9 @@ func (r *drillRange) migration(dice *rand.Rand) *fault {
 		partitions = append(partitions, router.Home)
 	}
 	return &fault{name: "move partitions to " + cellName(to), target: r.config, strike: func() (_ func() error, err error) {
+		if r.moveStuck { // This one would only wait behind it.
+			return nil, nil
+		}
 		config := *r.config
 		config.Cells = slices.Clone(config.Cells)
 		config.Cells[1-to].Weight = 0
@@ -238,6 +241,7 @@ func (r *drillRange) migration(dice *rand.Rand) *fault {
 				return nil, nil
 			}
 			if !drills.Sleep(ctx, time.Second) {
+				r.moveStuck = true
 				return nil, errors.Join(fmt.Errorf("it has not ended in %v", r.longestMove), cause)
 			}
 		}

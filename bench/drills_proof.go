@@ -26,7 +26,7 @@ var sabotages = []sabotage{
 	{name: "nothing"}, // The same drill must pass with all in place.
 	{"idempotency", drills.Doubled, "payments/idempotency.go", "earlier := w.Receipts.Get(c.Digest)", "earlier := w.Receipts.Get(c.Digest); earlier = nil"},
 	{"refund-cap", drills.OverRefunded, "payments/lifecycle/refund.go", "p.Refunding; amount > left {", "p.Refunding; false {"},
-	{"partition-owner", drills.Lost, "payments/store/ownership.go", "tx.locked[partition].is.WritableBy(tx.store.cell)", "true"},
+	{"partition-owner", drills.Unbalanced, "payments/store/ownership.go", "tx.locked[partition].is.WritableBy(tx.store.cell)", "true"},
 	{"payment-owner", drills.Trespassed, "payments/core.go", `(c.User == "" || c.User == user)`, "true"},
 }
 

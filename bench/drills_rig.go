@@ -86,7 +86,8 @@ type drillRange struct {
 
 	longestMove       time.Duration
 	moves             []time.Duration // What each took.
-	events, movements int             // As the checker found them.
+	moveStuck         bool
+	events, movements int // As the checker found them.
 
 	mu      sync.Mutex
 	crashes []drills.Violation
