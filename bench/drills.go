@@ -67,9 +67,7 @@ func (d *Drills) Run(ctx context.Context) (Results, error) {
 		results.report("operations a second", float64(r.shop.Begun.Load())/time.Since(began).Seconds())
 		striking.Wait()
 		results.report("faults", float64(len(faults)))
-		for i, took := range r.moves {
-			results.report(fmt.Sprintf("  move %d, seconds", i+1), took.Seconds())
-		}
+		*results = append(*results, tallyMoves(faults, r.config)...)
 		return faults, err
 	})
 }
@@ -123,6 +121,23 @@ func (r *drillRange) trade(pace drills.Pace, progress io.Writer, open func() boo
 		})
 	}
 	trading.Wait()
+}
+
+// tallyMoves shows what each move went through.
+func tallyMoves(faults []*fault, cells any) (results Results) {
+	for _, move := range faults {
+		if move.target != cells {
+			continue
+		}
+		during := 0
+		for _, f := range faults {
+			if f != move && f.began.Before(move.ended) && f.began.After(move.began) {
+				during++
+			}
+		}
+		results.report(fmt.Sprintf("  during a move of %.0f s", move.ended.Sub(move.began).Seconds()), float64(during))
+	}
+	return results
 }
 
 // tallyOperations shows that each kind was done, and not only refused.

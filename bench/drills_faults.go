@@ -234,10 +234,8 @@ func (r *drillRange) migration(dice *rand.Rand) *fault {
 		defer cells.Close()
 		ctx, cancel := context.WithTimeout(r.ctx, r.longestMove)
 		defer cancel()
-		began := time.Now()
 		for cause := error(nil); ; cause = err {
 			if err = cells.Rebalance(ctx, partitions, func(cluster.Progress) {}); err == nil {
-				r.moves = append(r.moves, time.Since(began))
 				return nil, nil
 			}
 			if !drills.Sleep(ctx, time.Second) {

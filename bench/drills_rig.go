@@ -85,7 +85,6 @@ type drillRange struct {
 	feed                *drills.Feed
 
 	longestMove       time.Duration
-	moves             []time.Duration // What each took.
 	moveStuck         bool
 	events, movements int // As the checker found them.
 

@@ -21,6 +21,9 @@ func TestAHandoverOutlivesItsSourcesDatabase(t *testing.T) {
 			}
 			e.launch(east)
 			e.cells(0, "confirm", "east")
+			e.awaitState(west, "restored") // For all that anyone knows, the source went on after the copy was made.
+			awaitAnswer(t, "503 unavailable", alice, "GET /v1/balances", "", "")
+			e.cells(0, "confirm", "west")
 			awaitAnswer(t, "200", alice, "GET /v1/balances", "", "")
 			hasBalance(t, alice, 4000, 0)
 		})

@@ -24,8 +24,8 @@ var PullOp = Op[Step, None]{"pull", 24 * time.Hour}
 // maxStep is how many partitions are copied together. Each step reads the source's tables through three times.
 const maxStep = 64
 
-// giveUpAfter is how long a rebalance goes on trying while no partition moves.
-var giveUpAfter = time.Minute
+// giveUpAfter is how long a rebalance goes on trying with no headway. It outlasts a source's wait for a silent target.
+var giveUpAfter = 90 * time.Second
 
 // Plan returns the steps from the owners in the statuses to those that the ring proposes for the cells.
 // Changing one cell moves only partitions to or from it, in proportion to its weight.
@@ -56,6 +56,7 @@ type Progress struct {
 func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progress)) error {
 	var pulling chan error
 	var setback error
+	var lastHeard int64
 	failed := false // The last step was given up, so a copy under way may be as vain.
 	for advanced, last := time.Now(), ""; ; {
 		statuses, err := c.Statuses()
@@ -77,9 +78,10 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 				}(pulling)
 			}
 			// The cells end a copy or a clean-up by themselves, even one of an earlier run. A handover may need an operator.
-			working := progress.Stages[Leaving]+progress.Stages[Arriving]+progress.Stages[Litter] > 0
+			heard := beats(statuses)
+			working := heard != lastHeard || progress.Stages[Litter] > 0
 			if now := fmt.Sprint(progress.ToMove); now != last || working && !failed {
-				advanced, last = time.Now(), now
+				advanced, last, lastHeard = time.Now(), now, heard
 			}
 		} else if setback = err; last == "" {
 			return err
@@ -87,7 +89,7 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 			report(Progress{Setback: err})
 		}
 		if pulling == nil && time.Since(advanced) > giveUpAfter {
-			return errors.Join(errors.New("no partition has moved for a minute; nothing is lost, so mend the cause and run this again"), setback)
+			return errors.Join(fmt.Errorf("no partition has moved for %v; nothing is lost, so mend the cause and run this again", giveUpAfter), setback)
 		}
 		select {
 		case <-ctx.Done():
@@ -98,6 +100,18 @@ func (c *Cluster) Rebalance(ctx context.Context, only []int, report func(Progres
 		case <-time.After(250 * time.Millisecond):
 		}
 	}
+}
+
+// beats changes for as long as some target is at work on a copy.
+func beats(statuses []Status) (sum int64) {
+	for _, status := range statuses {
+		for _, p := range status.Partitions {
+			if p.Stage == Arriving {
+				sum += p.Move.Beat
+			}
+		}
+	}
+	return sum
 }
 
 func stages(statuses []Status) map[Stage]int {

@@ -38,7 +38,7 @@ func TestANinthCellIsGivenAboutANinth(t *testing.T) {
 	}
 }
 
-func TestARebalanceWaitsOutTheCopyOfAnEarlierRun(t *testing.T) {
+func TestARebalanceWaitsOutAnEarlierCopyOnlyWhileItLives(t *testing.T) {
 	usual := giveUpAfter
 	giveUpAfter = 200 * time.Millisecond // Less than a round.
 	defer func() { giveUpAfter = usual }()
@@ -46,15 +46,15 @@ func TestARebalanceWaitsOutTheCopyOfAnEarlierRun(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var rounds atomic.Int64
+	var rounds, pulse atomic.Int64
 	secrets := link.Secrets{Secret: "secret"}
 	server := &link.Server{Cell: "east", Secrets: func() link.Secrets { return secrets }, Log: slog.New(slog.DiscardHandler), Commands: func(_ *link.Request, reply *link.Reply) {
 		status := Status{Cell: "east"}
 		for number := range router.Home + 1 {
 			status.Partitions = append(status.Partitions, &Partition{Number: number, Owner: "east", Epoch: 1})
 		}
-		if rounds.Add(1) < 4 {
-			status.Partitions[0].Stage = Arriving
+		if round := rounds.Add(1); round < 4 {
+			status.Partitions[0].Stage, status.Partitions[0].Move = Arriving, &Move{Beat: round * pulse.Load()}
 		}
 		reply.Status = http.StatusOK
 		reply.Body, _ = json.Marshal(status)
@@ -64,7 +64,11 @@ func TestARebalanceWaitsOutTheCopyOfAnEarlierRun(t *testing.T) {
 	host, port, _ := net.SplitHostPort(listener.Addr().String())
 	cells := New([]router.CellConfig{{Name: "east", Weight: 1, Instances: []router.Endpoint{{Scheme: "link", Host: host, Port: port}}}}, secrets)
 	defer cells.Close()
-	if err := cells.Rebalance(t.Context(), nil, func(Progress) {}); err != nil {
-		t.Error(err)
+	for _, beat := range []int64{0, 1} {
+		rounds.Store(0)
+		pulse.Store(beat)
+		if err := cells.Rebalance(t.Context(), nil, func(Progress) {}); (err == nil) != (beat == 1) {
+			t.Errorf("with %d beats a round: %v", beat, err)
+		}
 	}
 }

@@ -41,18 +41,20 @@ func TestALateHandoverIsNotGrantedBehindALaterFence(t *testing.T) {
 }
 
 func TestOnlyTheCopyThatWasHandedOverIsTakenUp(t *testing.T) {
-	ready := store.Partition{Stage: cluster.Ready, Seq: 5, Move: &cluster.Move{Changes: 2}}
+	ready := store.Partition{Stage: cluster.Ready, Seq: 5, Move: &cluster.Move{ID: "m", Changes: 2}}
 	for name, c := range map[string]struct {
 		theirs store.Partition
 		want   cluster.Stage
+		doubt  cluster.Doubt
 	}{
-		"the same":             {store.Partition{Owner: "west", Stage: cluster.Left, Seq: 5, Move: &cluster.Move{Changes: 2}}, cluster.Settled},
-		"more records":         {store.Partition{Owner: "west", Stage: cluster.Left, Seq: 9, Move: &cluster.Move{Changes: 1}}, cluster.Litter},
-		"more changes":         {store.Partition{Owner: "west", Stage: cluster.Left, Seq: 5, Move: &cluster.Move{Changes: 3}}, cluster.Litter},
-		"no rows left to take": {store.Partition{Owner: "west", Seq: 9}, cluster.Settled},
-		"not handed over":      {store.Partition{Owner: "east", Seq: 5}, cluster.Litter},
+		"the same":             {store.Partition{Owner: "west", Stage: cluster.Left, Seq: 5, Move: ready.Move}, cluster.Settled, ""},
+		"restored":             {store.Partition{Owner: "west", Stage: cluster.Left, Seq: 3, Move: &cluster.Move{}}, cluster.Settled, cluster.Restored},
+		"more records":         {store.Partition{Owner: "west", Stage: cluster.Left, Seq: 9, Move: &cluster.Move{Changes: 1}}, cluster.Litter, ""},
+		"more changes":         {store.Partition{Owner: "west", Stage: cluster.Left, Seq: 5, Move: &cluster.Move{Changes: 3}}, cluster.Litter, ""},
+		"no rows left to take": {store.Partition{Owner: "west", Seq: 9}, cluster.Settled, cluster.Restored},
+		"not handed over":      {store.Partition{Owner: "east", Seq: 5}, cluster.Litter, ""},
 	} {
-		if got := concluded(ready, c.theirs, "west"); got.Stage != c.want || (got.Owner == "west") != (c.want == cluster.Settled) {
+		if got := concluded(ready, c.theirs, "west"); got.Stage != c.want || got.Doubt != c.doubt || (got.Owner == "west") != (c.want == cluster.Settled) {
 			t.Errorf("%s at the source: the copy becomes %+v", name, got)
 		}
 	}

@@ -179,11 +179,13 @@ func (m *Mover) conclude(t ticket, theirs map[int]store.Partition) error {
 func concluded(ours, theirs store.Partition, cell string) store.Partition {
 	// A backup may have a copy from behind an earlier fence. The source can then take back its own rows.
 	stale := theirs.Stage == cluster.Left && (theirs.Seq > ours.Seq || theirs.Move.Changes > ours.Move.Changes)
-	if theirs.Owner == cell && ours.Stage == cluster.Ready && !stale {
-		ours.Owner, ours.Epoch, ours.Stage = cell, theirs.Epoch, cluster.Settled
-	} else {
-		ours.Stage = cluster.Litter
+	if theirs.Owner != cell || ours.Stage != cluster.Ready || stale {
+		ours.Stage, ours.Move = cluster.Litter, nil
+		return ours
 	}
-	ours.Move = nil
+	if theirs.Stage != cluster.Left || theirs.Move.ID != ours.Move.ID { // The source cannot say that it took no writes after this copy.
+		ours.Doubt = cluster.Restored
+	}
+	ours.Owner, ours.Epoch, ours.Stage, ours.Move = cell, theirs.Epoch, cluster.Settled, nil
 	return ours
 }

@@ -160,6 +160,7 @@ type handover struct {
 	Partition int    `json:"partition"`
 	// Fence is the beat of the one behind which the target has saved every change. With 0, it only asks what has happened.
 	Fence   int64    `json:"fence"`
+	Changes int64    `json:"changes"`
 	Masters []string `json:"masters"`
 }
 
@@ -170,8 +171,8 @@ func (m *Mover) handOver(h handover) (after store.Partition, err error) {
 		if err := (ticket{Move: h.Move}).expect(p, cluster.Leaving, cluster.Fenced, cluster.Left); err != nil {
 			return err
 		}
-		// Counting changes would not do: those of this very batch are counted at its end.
-		if p.Stage == cluster.Fenced && p.Move.Beat == h.Fence {
+		// The count alone would not do: those of this very batch are counted at its end.
+		if p.Stage == cluster.Fenced && p.Move.Beat == h.Fence && p.Move.Changes == h.Changes {
 			if err := m.readableWith(h.Masters, p.Move.Peer); err != nil {
 				return err
 			}

@@ -208,7 +208,7 @@ func (p *pull) switchOver(ctx context.Context, partition int, stage cluster.Stag
 var errFenceLifted = fmt.Errorf("the switch took over %v, so the source has gone on serving", longestFence)
 
 func (p *pull) takeOver(partition int, fence int64) error {
-	theirs, err := handOverOp.Ask(p.cells, p.source, handover{p.Move, partition, fence, p.core.MasterKeys()})
+	theirs, err := handOverOp.Ask(p.cells, p.source, handover{p.Move, partition, fence, p.applied[partition], p.core.MasterKeys()})
 	if err != nil {
 		return err
 	}
