@@ -41,11 +41,12 @@ func (tx *Tx) Enqueue(event *Record, endpoint string, now clock.Time) {
 		Merchant: event.Merchant, Endpoint: endpoint, State: Pending, DueAt: now,
 	}
 	if watched, ok := tx.store.outboxes.Load([2]string{event.Merchant, endpoint}); ok {
-		e, before := enqueued{outbox: watched.(*Outbox)}, tx.enqueued
-		if len(before) < e.outbox.Room() { // Other endpoints' are counted too, which errs on the safe side.
+		e, before := enqueued{outbox: watched.(*Outbox)}, len(tx.enqueued)
+		if before < e.outbox.Room() { // Other endpoints' are counted too, which errs on the safe side.
 			d.DueAt, e.claim = now.Add(e.outbox.ClaimFor), Claim{d, event}
 		}
-		tx.enqueued, tx.undo = append(before, e), append(tx.undo, func() { tx.enqueued = before })
+		tx.enqueued = append(tx.enqueued, e)
+		tx.undo = append(tx.undo, func() { tx.enqueued = tx.enqueued[:before] })
 	}
 	tx.Deliveries.Put(d)
 }
