@@ -72,8 +72,10 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 // follow does what leads to another page, and waits for that to load.
 func (b *browser) follow(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	if _, err := chromedp.RunResponse(b.ctx, steps...); err != nil {
-		b.t.Fatal(err)
+	ctx, cancel := context.WithTimeout(b.ctx, 30*time.Second)
+	defer cancel()
+	if _, err := chromedp.RunResponse(ctx, steps...); err != nil {
+		b.t.Fatalf("%v, with the focus on %s", err, b.evaluate("document.activeElement.outerHTML"))
 	}
 }
 

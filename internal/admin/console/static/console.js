@@ -56,9 +56,9 @@ addEventListener("keydown", (event) => {
   }
 });
 
-// Opening a form goes straight to its first field.
+// Opening a form goes straight to its first field, unless the user is already in one: this event can come late.
 addEventListener("toggle", (event) => {
-  if (event.target.open && event.target.contains(document.activeElement)) event.target.querySelector("input:not([type=hidden]), select")?.focus();
+  if (event.target.open && document.activeElement.parentNode === event.target) event.target.querySelector("input:not([type=hidden]), select")?.focus();
 }, true);
 
 // A second click must not send a form twice.
