@@ -145,7 +145,7 @@ func tallyOperations(shop *drills.Shop) (results Results) {
 	done, _ := drills.Done(shop.Operations())
 	results.report("operations", float64(len(shop.Operations())))
 	for _, kind := range slices.Sorted(maps.Keys(done)) {
-		results.report("  "+string(kind), float64(done[kind]))
+		results.report("  carried out: "+string(kind), float64(done[kind]))
 	}
 	results.report("retries", float64(shop.Retries.Load()))
 	return results

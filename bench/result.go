@@ -66,7 +66,7 @@ func (r Results) String() string {
 			verdict = fmt.Sprintf("%s %g: %s", result.relation, *result.Target, map[bool]string{true: "met", false: "MISSED"}[result.Met])
 		}
 		decimals := 2
-		if result.Value >= 100 {
+		if result.Value >= 100 || result.Value == math.Trunc(result.Value) {
 			decimals = 0
 		}
 		fmt.Fprintf(table, "%s\t%10.*f\t%s\n", result.Name, decimals, result.Value, verdict)
