@@ -261,6 +261,34 @@ func TestDeliveryClaimedByAStuckWorkerIsSentLater(t *testing.T) {
 	})
 }
 
+func TestDeliveriesThatGetNoPlaceDoNotWaitOutTheirClaims(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, c *cell) {
+		const events, places = 100, 16
+		var answered atomic.Int64
+		resumed := make(chan struct{})
+		r := newReceiver(t, "main", func(http.ResponseWriter, *http.Request) {
+			if answered.Add(1) > 2*places { // By now the worker is claiming ahead.
+				select {
+				case <-resumed:
+				case <-t.Context().Done():
+				}
+			}
+		})
+		c.notify(r).Close()
+		together(events, func(i int) error {
+			return errorOf(c.Pay(as(fmt.Sprint("user", i)), lifecycle.ForOrder, order(1, "card")))
+		})
+		first := c.notify(r)
+		testkit.Eventually(t, "every place is taken", func() bool { return len(r.received()) == 3*places })
+		first.Apply(nil)
+		close(resumed)
+		first.Close()
+		c.notify(r)
+		c.awaitDeliveries("state = 'delivered'", events) // The clock stands still, so no claim runs out.
+		equal(t, "received", r.received(), c.events())
+	})
+}
+
 func TestFeedNeverSkipsOrRepeats(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, c *cell) {
 		on, written := c.instances(), make(chan map[string]int, 1)

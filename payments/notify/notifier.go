@@ -44,10 +44,8 @@ func (n *Notifier) Apply(endpoints map[string][]EndpointConfig) {
 			w := newWorker(n, merchant, config, stop)
 			workers[key] = w
 			unwatch := n.store.Watch(merchant, config.Name, w.outbox)
-			n.running.Go(func() {
-				defer unwatch()
-				w.run(ctx)
-			})
+			n.running.Go(func() { w.receive(ctx, unwatch) })
+			n.running.Go(func() { w.look(ctx) })
 		}
 	}
 	for key, old := range n.workers {

@@ -83,16 +83,22 @@ func (w *worker) roomForNew() int {
 	return w.room()
 }
 
-func (w *worker) run(ctx context.Context) {
-	w.running.Go(func() {
-		for ctx.Err() == nil {
-			select {
-			case <-ctx.Done():
-			case claim := <-w.outbox.Claimed:
-				w.start(ctx, claim)
-			}
+// receive starts the deliveries that commits have claimed. Those left when the worker stops are sent or released.
+func (w *worker) receive(ctx context.Context, unwatch func()) {
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case claim := <-w.outbox.Claimed:
+			w.start(ctx, claim)
 		}
-	})
+	}
+	for unwatch(); len(w.outbox.Claimed) > 0; {
+		w.start(ctx, <-w.outbox.Claimed)
+	}
+}
+
+// look finds the deliveries that are due in the database.
+func (w *worker) look(ctx context.Context) {
 	tick := time.Tick(lookEvery)
 	for counted := time.Now(); ctx.Err() == nil; {
 		if time.Since(counted) >= lookEvery {
@@ -118,7 +124,7 @@ func (w *worker) run(ctx context.Context) {
 
 func (w *worker) start(ctx context.Context, claim store.Claim) {
 	w.claims.Add(1)
-	w.running.Go(func() { w.deliver(ctx, claim.Delivery, claim.Event) })
+	w.running.Go(func() { w.deliver(ctx, claim) })
 }
 
 func (w *worker) complain(message string, fields ...any) {
@@ -142,17 +148,17 @@ func (w *worker) dispatch(ctx context.Context, room int) (found int, err error) 
 	for _, record := range records {
 		events[record.ID] = record
 	}
-	claimed, err := w.claim(due)
+	claimed, err := w.claim(due, events)
 	if err != nil {
 		return 0, err
 	}
-	for _, delivery := range claimed {
-		w.start(ctx, store.Claim{Delivery: delivery, Event: events[delivery.EventID]})
+	for _, claim := range claimed {
+		w.start(ctx, claim)
 	}
 	return len(due), nil
 }
 
-func (w *worker) claim(due []*store.Delivery) (claimed []*store.Delivery, err error) {
+func (w *worker) claim(due []*store.Delivery, events map[string]*store.Record) (claimed []store.Claim, err error) {
 	command := &store.Command{
 		Want: func(tx *store.Tx) {
 			for _, d := range due {
@@ -164,9 +170,8 @@ func (w *worker) claim(due []*store.Delivery) (claimed []*store.Delivery, err er
 			claimed = nil
 			for _, d := range due {
 				if d = tx.Deliveries.Get(d.ID); d != nil && d.State == store.Pending && d.DueAt <= now {
-					d.DueAt = now.Add(w.outbox.ClaimFor)
+					claimed = append(claimed, w.outbox.Claim(d, events[d.EventID], now))
 					tx.Deliveries.Put(d)
-					claimed = append(claimed, d)
 				}
 			}
 			return nil
@@ -179,7 +184,7 @@ func (w *worker) claim(due []*store.Delivery) (claimed []*store.Delivery, err er
 	return claimed, err
 }
 
-// takePlace fails if the claim might run out during the attempt. The delivery then falls due again.
+// takePlace fails if the claim might run out during the attempt.
 func (w *worker) takePlace(ctx context.Context) bool {
 	select {
 	case w.places <- struct{}{}:
@@ -200,11 +205,25 @@ func (w *worker) freePlace() {
 	}
 }
 
-func (w *worker) deliver(ctx context.Context, d *store.Delivery, event *store.Record) {
+// save commits a change to one delivery.
+func (w *worker) save(d *store.Delivery, change func(*store.Tx)) error {
+	return w.store.Do(&store.Command{
+		Partitions: []int{d.Partition},
+		Want:       func(tx *store.Tx) { tx.Deliveries.Want(d.ID) },
+		Apply: func(tx *store.Tx) error {
+			change(tx)
+			return nil
+		},
+	})
+}
+
+func (w *worker) deliver(ctx context.Context, claim store.Claim) {
+	d := claim.Delivery
 	if !w.takePlace(ctx) {
+		_ = w.save(d, func(tx *store.Tx) { tx.Release(claim) }) // Failing that, it falls due when the claim ends.
 		return
 	}
-	result, delivered := w.send(event)
+	result, delivered := w.send(claim.Event)
 	if delivered {
 		w.sent.Add(1)
 		w.freePlace()
@@ -214,17 +233,12 @@ func (w *worker) deliver(ctx context.Context, d *store.Delivery, event *store.Re
 	}
 
 	state := store.Pending
-	err := w.store.Do(&store.Command{
-		Partitions: []int{d.Partition},
-		Want:       func(tx *store.Tx) { tx.Deliveries.Want(d.ID) },
-		Apply: func(tx *store.Tx) error {
-			if d := tx.Deliveries.Get(d.ID); d != nil && d.State == store.Pending {
-				finish(d, result, delivered, clock.At(w.now()))
-				state = d.State
-				tx.Deliveries.Put(d)
-			}
-			return nil
-		},
+	err := w.save(d, func(tx *store.Tx) {
+		if d := tx.Deliveries.Get(d.ID); d != nil && d.State == store.Pending {
+			finish(d, result, delivered, clock.At(w.now()))
+			state = d.State
+			tx.Deliveries.Put(d)
+		}
 	})
 	if err != nil {
 		w.complain("cannot save a webhook's result, so it will be sent again", "error", err)

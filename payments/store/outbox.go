@@ -20,6 +20,22 @@ type Outbox struct {
 type Claim struct {
 	Delivery *Delivery
 	Event    *Record
+	wasDue   clock.Time
+}
+
+// Claim keeps a delivery from other senders for a while, once it is saved.
+func (o *Outbox) Claim(d *Delivery, event *Record, now clock.Time) Claim {
+	claim := Claim{d, event, d.DueAt}
+	d.DueAt = now.Add(o.ClaimFor)
+	return claim
+}
+
+// Release gives a delivery that was never sent its old place in the queue, unless it has changed hands.
+func (tx *Tx) Release(claim Claim) {
+	if d := tx.Deliveries.Get(claim.Delivery.ID); d != nil && d.State == Pending && d.DueAt == claim.Delivery.DueAt {
+		d.DueAt = claim.wasDue
+		tx.Deliveries.Put(d)
+	}
 }
 
 type enqueued struct {
@@ -43,7 +59,7 @@ func (tx *Tx) Enqueue(event *Record, endpoint string, now clock.Time) {
 	if watched, ok := tx.store.outboxes.Load([2]string{event.Merchant, endpoint}); ok {
 		e, before := enqueued{outbox: watched.(*Outbox)}, len(tx.enqueued)
 		if before < e.outbox.Room() { // Other endpoints' are counted too, which errs on the safe side.
-			d.DueAt, e.claim = now.Add(e.outbox.ClaimFor), Claim{d, event}
+			e.claim = e.outbox.Claim(d, event, now)
 		}
 		tx.enqueued = append(tx.enqueued, e)
 		tx.undo = append(tx.undo, func() { tx.enqueued = tx.enqueued[:before] })
