@@ -102,10 +102,12 @@ func (c *Core) mend(theirs store.Half, transfers []*ledger.Transfer, partitions 
 // sendAgain books a transfer that its receiver has had, whatever the wallet's state. What the wallet lacks becomes a case.
 func (w *work) sendAgain(from owner, t ledger.Transfer) error {
 	t.Shortfall = max(0, t.Amount-w.wallet(from).In(t.Currency).Available)
-	w.Transfers.Put(&t)
 	if w.Receipts.Get(t.KeyDigest) == nil {
 		w.Receipts.Put(&store.Receipt{Digest: t.KeyDigest, Partition: from.partition, Fingerprint: t.Fingerprint, ObjectID: t.ID})
+	} else { // The key was used again before the loss was noticed, and stays with that call.
+		t.KeyDigest = ""
 	}
+	w.Transfers.Put(&t)
 	if err := w.publish(from, "transfer.sent", t.ID, "", ViewTransfer(&t), t.Sent()); err != nil || t.Shortfall == 0 {
 		return err
 	}

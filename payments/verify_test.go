@@ -35,6 +35,10 @@ func TestVerifyReportsTampering(t *testing.T) {
 		{"open payment is forgotten", "payments", "UPDATE payments SET due_at = 0", "nothing will follow it up"},
 		{"order has two payments", "payments", "UPDATE payments SET order_no = 'same'", "another live or paid payment"},
 		{"payment is deleted", "payments", "DELETE FROM payments WHERE " + sale, "has refunds but does not exist"},
+		{"payment's key is deleted", "idempotency_keys", "DELETE FROM idempotency_keys WHERE object_id LIKE 'pay%'", "key is missing"},
+		{"refund's key is deleted", "idempotency_keys", "DELETE FROM idempotency_keys WHERE object_id LIKE 'ref%'", "key is missing"},
+		{"transfer's key is deleted", "idempotency_keys", "DELETE FROM idempotency_keys WHERE object_id LIKE 'trf%'", "key is missing"},
+		{"open payment is deleted", "payments", "DELETE FROM payments WHERE status = 'processing'", "has records or a key, but does not exist"},
 		{"transfer is redirected", "transfers", "UPDATE transfers SET to_user = 'eve'", "received by another user"},
 	}
 	onEachDatabase(t, func(t *testing.T, c *cell) {

@@ -36,12 +36,15 @@ func TestConfirmingARestoreMendsTransfers(t *testing.T) {
 	debit, credit, onward := send("debit", eve, walt, 300), send("credit", walt, relay, 700), send("onward", relay, walt, 500)
 	topUp(t, e.as(poor)) // This is lost for good, and with it most of what they send.
 	short := send("short", poor, walt, 1000)
+	reused := send("reused", eve, walt, 10)
+	retries = retries[:len(retries)-1]
+	itsKey := e.sql(east, `SELECT '''' || digest || ''', ' || partition FROM idempotency_keys WHERE object_id = '`+reused+"'")
 	agree := func() {
 		t.Helper()
 		for _, retry := range retries {
 			retry()
 		}
-		for user, balance := range map[string]int64{eve: 4550, relay: 200, poor: 0, mover: 50, walt: 6100} {
+		for user, balance := range map[string]int64{eve: 4540, relay: 200, poor: 0, mover: 50, walt: 6110} {
 			hasBalance(t, e.as(user), balance, 0)
 		}
 		e.run(0, "verify")
@@ -49,6 +52,7 @@ func TestConfirmingARestoreMendsTransfers(t *testing.T) {
 
 	east.stop()
 	restoreEast()
+	e.sql(east, "INSERT INTO idempotency_keys VALUES ("+itsKey+", 'another call', '', '')") // As if that had come before the loss was noticed.
 	const unpaid = ": it was received, and its sender has not paid it"
 	contains(t, e.run(1, "verify"), debit+unpaid, onward+unpaid, short+unpaid, credit+": it was sent and never received")
 	contains(t, e.run(1, "audit", "verify"), "is missing")

@@ -27,6 +27,11 @@ func (s Scan) AllPayments() iter.Seq2[*lifecycle.Payment, error] {
 	return scan(s.Reader, paymentTable, s.inRange(), s.First, s.Last)
 }
 
+// AllReceipts yields the idempotency keys.
+func (s Scan) AllReceipts() iter.Seq2[*Receipt, error] {
+	return scan(s.Reader, receiptTable, s.inRange(), s.First, s.Last)
+}
+
 // AllRefunds yields the refunds.
 func (s Scan) AllRefunds() iter.Seq2[*lifecycle.Refund, error] {
 	return scan(s.Reader, refundTable, s.inRange(), s.First, s.Last)

@@ -16,13 +16,15 @@ type objectKey struct {
 	partition int
 }
 
-// A history is all of an object's journal records, in 16 bytes.
+// A history is all of an object's journal records, and whether it has an idempotency key, in 16 bytes.
 type history struct {
-	events uint64 // A bit for each type.
+	events uint64 // A bit for each type, and keyed.
 	// moved sums amount × hash(account) over the legs. So two lists of entries give the same
 	// number when they leave each account the same, and almost never otherwise.
 	moved uint64
 }
+
+const keyed = 1 << 63
 
 var seed = maphash.MakeSeed()
 
@@ -53,6 +55,21 @@ func (p *pass) expect(objectID string, partition int, status string, want histor
 	}
 }
 
+func (p *pass) addReceipt(r *store.Receipt) {
+	if key := (objectKey{r.ObjectID, r.Partition}); r.ObjectID != "" {
+		h := p.objects[key]
+		h.events |= keyed
+		p.objects[key] = h
+	}
+}
+
+// expectKey must come before expect, which forgets the object.
+func (p *pass) expectKey(objectID string, partition int) {
+	if p.objects[objectKey{objectID, partition}].events&keyed == 0 {
+		p.fault("%s: its idempotency key is missing, so a retry would make it again", objectID)
+	}
+}
+
 func (p *pass) addRefund(r *lifecycle.Refund) {
 	p.refunds[r.PaymentID] = append(p.refunds[r.PaymentID], r)
 }
@@ -66,6 +83,7 @@ func payeeOf(payment *lifecycle.Payment) ledger.Account {
 
 func (p *pass) checkPayment(payment *lifecycle.Payment) {
 	p.Payments++
+	p.expectKey(payment.ID, payment.Partition)
 	var want history
 	paid, event := 0, "payment."+string(payment.Status)
 	for i, a := range payment.Attempts {
@@ -118,6 +136,7 @@ func (p *pass) checkRefunds(payment *lifecycle.Payment) {
 		}
 		if !r.Surplus {
 			sums[r.Status] += r.Amount
+			p.expectKey(r.ID, r.Partition)
 		} else if from = ledger.Owed(r.Merchant); r.Status != lifecycle.Failed {
 			returns[r.Attempt]++
 		}
@@ -162,6 +181,9 @@ func (p *pass) checkHold(h *ledger.Hold) {
 
 // checkTransfer checks the sender's half. The receiver's may be in any cell, so Transit matches the two.
 func (p *pass) checkTransfer(t *ledger.Transfer) {
+	if t.KeyDigest != "" {
+		p.expectKey(t.ID, t.Partition)
+	}
 	want := history{}.with("transfer.sent", t.User, t.Sent())
 	switch t.Status {
 	case ledger.Returned:

@@ -109,6 +109,7 @@ func each[T any](rows iter.Seq2[*T, error], check func(*T)) error {
 func (p *pass) run(partitions []*store.Partition) error {
 	if err := cmp.Or( // In this order, since each uses the sums of those before.
 		each(p.scan.Journal(), p.addRecord),
+		each(p.scan.AllReceipts(), p.addReceipt),
 		each(p.scan.AllMovements(), p.addMovement),
 		each(p.scan.AllCases(), p.checkCase),
 		each(p.scan.AllSettlements(), p.checkSettlement),
@@ -134,7 +135,7 @@ func (p *pass) run(partitions []*store.Partition) error {
 		p.fault("wallet of %q at %s: it has entries but no balance", key.user, key.merchant)
 	}
 	for key := range p.objects {
-		p.fault("%s: it is in the journal but nowhere else", key.id)
+		p.fault("%s: it has records or a key, but does not exist", key.id)
 	}
 	for reference := range p.movements {
 		p.fault("%s: it has a movement, but never succeeded", reference)
