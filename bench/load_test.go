@@ -20,6 +20,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/golang-jwt/jwt/v5"
+
+	"tollgate/internal/sign"
 )
 
 func loadOn(t *testing.T, handler http.HandlerFunc) *Load {
@@ -51,6 +53,25 @@ func TestLoadSignsDistinctPayments(t *testing.T) {
 	l.Requests = 500
 	if report, err := l.Run(t.Context()); err != nil || report.Requests != 500 || report.Failed != 0 {
 		t.Errorf("got %v, %v; want 500 good requests", report, err)
+	}
+}
+
+func TestASlowLoadLeavesConnectionsThatTheTargetMayHaveClosed(t *testing.T) {
+	l := loadOn(t, func(http.ResponseWriter, *http.Request) {})
+	s, due := newSender(l, sign.NewKey(l.Secret)), time.Now()
+	defer s.disconnect()
+	if err := s.connect(); err != nil {
+		t.Fatal(err)
+	}
+	for _, next := range []struct {
+		after time.Duration
+		kept  bool
+	}{{10 * time.Second, false}, {30 * time.Second, true}, {75 * time.Second, false}} {
+		before := s.conn
+		due = due.Add(next.after)
+		if failure := s.send(0, due); failure != "" || (s.conn == before) != next.kept {
+			t.Errorf("after %v: failure %q, and the connection was kept: %v", next.after, failure, s.conn == before)
+		}
 	}
 }
 

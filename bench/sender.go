@@ -28,6 +28,7 @@ type sender struct {
 	key  *sign.Key
 
 	conn     net.Conn
+	staleAt  time.Time // When the target may give up on it.
 	reader   *bufio.Reader
 	response fasthttp.Response
 
@@ -36,7 +37,11 @@ type sender struct {
 	request       []byte
 }
 
-const serialDigits = 10
+const (
+	serialDigits = 10
+	// These are within a gateway's default read_timeout, which bounds the wait for a first request, and its idle_timeout.
+	longestUnused, longestIdle = 8 * time.Second, time.Minute
+)
 
 func newSender(l *Load, key *sign.Key) *sender {
 	s := &sender{load: l, key: key, reader: bufio.NewReaderSize(nil, 8<<10)}
@@ -54,6 +59,7 @@ func newSender(l *Load, key *sign.Key) *sender {
 func (s *sender) connect() (err error) {
 	s.conn, _, err = sock.Dial(s.load.Target.Address(), s.load.secure(), s.load.Timeout)
 	s.reader.Reset(s.conn)
+	s.staleAt = time.Now().Add(longestUnused)
 	return err
 }
 
@@ -153,7 +159,11 @@ func (s *sender) deliver(request []byte, due time.Time) (failure string) {
 	if s.load.paced() && time.Now().After(deadline) {
 		return "no connection came free in time"
 	}
+	if due.After(s.staleAt) {
+		s.disconnect()
+	}
 	status, err := s.exchange(request, deadline)
+	s.staleAt = due.Add(longestIdle)
 	if err != nil {
 		return networkFailure(err)
 	} else if status < http.StatusMultipleChoices {
