@@ -130,7 +130,7 @@ func showProgress() func(cluster.Progress) {
 			line = "waiting for every cell to answer"
 		}
 		if p.Setback != nil {
-			line += "; will try again after: " + p.Setback.Error()
+			line += "; will try again after: " + strings.ReplaceAll(p.Setback.Error(), "\n", "; ")
 		}
 		if line != last {
 			fmt.Fprintln(os.Stderr, printable(line))

@@ -13,6 +13,7 @@ import (
 
 	"tollgate/client"
 	"tollgate/internal/app"
+	"tollgate/internal/statefile"
 	"tollgate/internal/testkit"
 )
 
@@ -32,6 +33,11 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 	scanning := parse[client.Payment](t, execute(t, 0, dir, nil, self, "call", "POST", "/v1/payments",
 		`{"order_no":"scan","amount":100,"currency":"CNY","method":"wechat"}`, "--user", "bob", "--dir", folder))
 	written := string(must(os.ReadFile(config)))
+	cellAddress := func() string {
+		return must(statefile.Read[app.Addresses](filepath.Join(dir, folder, "addresses.json"))).Cells["cell-0"]
+	}
+	cellWas := cellAddress()
+	contains(t, cellWas, "127.0.0.1:")
 	first.stop()
 	if refusal := execute(t, 5, dir, nil, "sh", "-c", printed); strings.Contains(refusal, "unknown") {
 		t.Errorf("a call that reached nothing is in doubt: %s", refusal)
@@ -41,6 +47,7 @@ func TestUpInAnEmptyFolder(t *testing.T) {
 	equal(t, "the config is reused", string(must(os.ReadFile(config))) == written, true)
 	if !strings.Contains(second.log(), "last address is taken") { // As another test may have, in between.
 		contains(t, get(strings.TrimPrefix(scanning.NextAction.URL, "http://"), ""), "WeChat Pay")
+		equal(t, "the cell's address", cellAddress(), cellWas)
 	}
 	c := parse[app.Credentials](t, execute(t, 0, dir, nil, self, "credentials", "--dir", folder, "--scope", "payments:read"))
 	approver := []string{"TOLLGATE_ADMIN_URL=" + c.AdminURL, "TOLLGATE_ADMIN_TOKEN=" + c.ApproverToken}

@@ -18,7 +18,7 @@ import (
 	"tollgate/router"
 )
 
-// maxUpCells keeps one machine's cells within its memory: each SQLite cell may cache 128 MiB.
+// maxUpCells keeps one machine's cells within its memory: each SQLite cell has a cache of its own.
 const maxUpCells = 16
 
 // UpOptions is the flags of up. An address left empty, or no count of cells, is the config's.
@@ -33,7 +33,7 @@ type up struct {
 	*process
 	dir       string
 	isDemo    bool
-	at        Addresses
+	at, last  Addresses // This run's, and those of the one before.
 	simulator *sim.Server
 	instances map[string]router.Endpoint // Each running cell's, as the config has it.
 	arrivals  map[*cell]net.Listener     // Cells that are open, and have yet to be served.
@@ -84,6 +84,7 @@ func runUp(ctx context.Context, options UpOptions, logs io.Writer, started func(
 
 func (u *up) start(ctx context.Context, options UpOptions) error {
 	last, err := statefile.Read[Addresses](filepath.Join(u.dir, addressesName))
+	u.last = last
 	bind := func(part, address string, at *string) (listener net.Listener) {
 		if err == nil {
 			if listener, err = u.bind(part, address); err == nil {
@@ -96,13 +97,8 @@ func (u *up) start(ctx context.Context, options UpOptions) error {
 	private := bind("admin listener", cmp.Or(options.AdminListen, u.config.Admin.Listen), &u.at.Admin)
 	var simulator net.Listener
 	if config := u.config.Simulator; config != nil && err == nil {
-		if strings.HasSuffix(config.Listen, ":0") && last.Simulator != "" { // Payers may still have its pages open.
-			if simulator, err = bind("simulator", last.Simulator, &u.at.Simulator), nil; simulator == nil {
-				u.log.Warn("the simulator's last address is taken, so payers' open links will not work", "address", last.Simulator)
-			}
-		}
-		if simulator == nil {
-			simulator = bind("simulator", config.Listen, &u.at.Simulator)
+		if simulator, err = u.rebind("simulator", config.Listen, last.Simulator); err == nil {
+			u.at.Simulator = simulator.Addr().String()
 		}
 	}
 	// The databases' locks come first, so that a second up in this folder stops before it touches any other file.
@@ -137,6 +133,17 @@ func (u *up) start(ctx context.Context, options UpOptions) error {
 	return u.saveAddresses()
 }
 
+// rebind takes the last run's port where the config leaves it open: a payer's page or a rebalance may still be using it.
+func (u *up) rebind(part, address, last string) (net.Listener, error) {
+	if _, port, err := net.SplitHostPort(last); err == nil && strings.HasSuffix(address, ":0") {
+		if listener, err := u.bind(part, strings.TrimSuffix(address, "0")+port); err == nil {
+			return listener, nil
+		}
+		u.log.Warn("the last address is taken, so open links and running commands will not find the new one", "part", part, "address", last)
+	}
+	return u.bind(part, address)
+}
+
 // fit opens the config's new cells, and puts the ports that were picked where it says 0.
 func (u *up) fit(ctx context.Context, config *Config) error {
 	if len(config.Cells) == 0 || len(config.Cells) > maxUpCells {
@@ -157,7 +164,7 @@ func (u *up) fit(ctx context.Context, config *Config) error {
 		} else if runs {
 			continue
 		}
-		listener, err := u.bind("cell", cell.Instances[0].Address())
+		listener, err := u.rebind("cell", cell.Instances[0].Address(), u.last.Cells[cell.Name])
 		if err != nil {
 			return err
 		}
