@@ -68,6 +68,7 @@ func (d *Drills) Run(ctx context.Context) (Results, error) {
 		striking.Wait()
 		results.report("faults", float64(len(faults)))
 		*results = append(*results, tallyMoves(faults, r.config)...)
+		results.report("operations repeated at the end", float64(r.shop.AskAgain(r.ctx, 5)))
 		return faults, err
 	})
 }
@@ -94,12 +95,16 @@ func (d *Drills) onRange(ctx context.Context, ordeal func(*drillRange, *Results)
 	checkErr := inTurn(
 		stage("settling, and checking from outside", r.checkFromOutside),
 		stage("reconciling", r.checkStatements),
+		stage("checking what reconciliation and settlement have done", r.checkFromOutside),
 		stage("verifying the books and the audit trail", r.checkAtRest),
 	)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	found.All = append(found.All, r.crashes...)
+	found.All = append(found.All, r.logged...)
+	results.report("events in the feed", float64(r.events))
+	results.report("checks that needed a second look", float64(r.secondLooks))
+	results.report("steps of a move called off and begun again", float64(r.calledOff.Load()))
 	results.under("violations", float64(len(found.All)), 1)
 	if err = errors.Join(err, checkErr); len(found.All) > 0 {
 		err = errors.Join(found, err)
@@ -135,17 +140,18 @@ func tallyMoves(faults []*fault, cells any) (results Results) {
 				during++
 			}
 		}
-		results.report(fmt.Sprintf("  during a move of %.0f s", move.ended.Sub(move.began).Seconds()), float64(during))
+		results.report(fmt.Sprintf("  faults during a move of %.0f s", move.ended.Sub(move.began).Seconds()), float64(during))
 	}
 	return results
 }
 
 // tallyOperations shows that each kind was done, and not only refused.
 func tallyOperations(shop *drills.Shop) (results Results) {
-	done, _ := drills.Done(shop.Operations())
+	done, asked := drills.Done(shop.Operations())
 	results.report("operations", float64(len(shop.Operations())))
-	for _, kind := range slices.Sorted(maps.Keys(done)) {
-		results.report("  carried out: "+string(kind), float64(done[kind]))
+	for _, kind := range slices.Sorted(maps.Keys(asked)) {
+		results.report("  "+string(kind)+", carried out", float64(done[kind]))
+		results.report("  "+string(kind)+", refused or failed", float64(asked[kind]-done[kind]))
 	}
 	results.report("retries", float64(shop.Retries.Load()))
 	return results
@@ -188,7 +194,11 @@ func (r *drillRange) settle() (bool, error) {
 // checkFromOutside takes a second look after a first that finds something: a cell may have been about to learn it from a channel.
 func (r *drillRange) checkFromOutside(found *Violations, _ *Results) error {
 	passing := []drills.Rule{drills.Stranded, drills.Mischarged, drills.Unbalanced, drills.Undelivered} // No news could mend the others.
-	for range 2 {
+	if len(found.All) > 0 {                                                                             // It would only find them again.
+		return nil
+	}
+	for look := range 2 {
+		r.secondLooks += look
 		settled, err := r.settle()
 		if err != nil {
 			return err

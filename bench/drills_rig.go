@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"tollgate/bench/drills"
 	"tollgate/internal/app"
 	"tollgate/internal/throwaway"
+	"tollgate/payments/move"
 )
 
 // drillConfig has shorter waits than the defaults, so that a minute holds many recoveries. A reload changes $KNOB.
@@ -88,8 +91,11 @@ type drillRange struct {
 	moveStuck         bool
 	events, movements int // As the checker found them.
 
-	mu      sync.Mutex
-	crashes []drills.Violation
+	secondLooks int
+
+	mu        sync.Mutex
+	logged    []drills.Violation // What the processes' ends and logs have shown.
+	calledOff atomic.Int64       // Steps of moves.
 }
 
 // A drilled is a process of Tollgate's, through all its lives. Each life has new ports, since a freed one may be taken.
@@ -252,15 +258,19 @@ func (p *drilled) launch() error {
 
 const reloadsApplied = `tollgate_config_reloads_total{result="applied"}`
 
-// end ends a life with a signal, and notes if it had ended by itself, or has panicked.
+// end ends a life with a signal, and notes what no client would see: a process or a move that failed, and was started again.
 func (p *drilled) end(with syscall.Signal) {
 	if p == nil || p.child == nil {
 		return
 	}
-	var complaint string
+	complain := func(rule drills.Rule, complaint string) {
+		p.on.mu.Lock()
+		defer p.on.mu.Unlock()
+		p.on.logged = append(p.on.logged, drills.Violation{Rule: rule, Detail: fmt.Sprintf("%s %s; see %s", p.name, complaint, p.log)})
+	}
 	select {
 	case <-p.exited:
-		complaint = "has stopped by itself"
+		complain(drills.Crashed, "has stopped by itself")
 	default:
 	}
 	if with == syscall.SIGKILL {
@@ -269,14 +279,14 @@ func (p *drilled) end(with syscall.Signal) {
 	_ = p.cmd.Process.Signal(syscall.SIGCONT) // A drill may have been cut short.
 	p.stop()
 	p.front.Lead("")
-	if log, _ := os.ReadFile(p.log); strings.Contains(string(log), "panic") {
-		complaint = "has panicked"
+	log, _ := os.ReadFile(p.log)
+	if bytes.Contains(log, []byte("panic")) {
+		complain(drills.Crashed, "has panicked")
 	}
-	if complaint != "" {
-		p.on.mu.Lock()
-		defer p.on.mu.Unlock()
-		p.on.crashes = append(p.on.crashes, drills.Violation{Rule: drills.Crashed, Detail: fmt.Sprintf("%s %s; see %s", p.name, complaint, p.log)})
+	if bytes.Contains(log, []byte(move.CopyDiffers)) {
+		complain(drills.Unsound, "has made a faulty copy of a partition")
 	}
+	p.on.calledOff.Add(int64(bytes.Count(log, []byte(move.CalledOff))))
 	p.child = nil
 }
 

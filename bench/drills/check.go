@@ -41,19 +41,20 @@ type check struct {
 	*Evidence
 	violations []Violation
 
-	named    map[string]*Operation
-	made     map[*Operation]*object // What each payment, refund, hold or transfer that was asked for has become.
-	makers   map[string]*Operation  // The reverse, by id.
-	refunded map[string]int64       // By payment, without surplus.
-	returned map[string]int64       // The surplus.
-	due      map[string]*client.Balance
+	named     map[string]*Operation
+	made      map[*Operation]*object // What each payment, refund, hold or transfer that was asked for has become.
+	makers    map[string]*Operation  // The reverse, by id.
+	refunded  map[string]int64       // By payment, without surplus.
+	returned  map[string]int64       // The surplus,
+	returning map[string]bool        // and whether that was tried.
+	due       map[string]*client.Balance
 }
 
 // Check holds Tollgate's state against what clients were told, the simulator's books and the receiver.
 func (e *Evidence) Check() []Violation {
 	c := &check{
 		Evidence: e, named: map[string]*Operation{}, made: map[*Operation]*object{}, makers: map[string]*Operation{},
-		refunded: map[string]int64{}, returned: map[string]int64{}, due: map[string]*client.Balance{},
+		refunded: map[string]int64{}, returned: map[string]int64{}, returning: map[string]bool{}, due: map[string]*client.Balance{},
 	}
 	c.attribute()
 	for _, op := range e.operations {
@@ -74,6 +75,8 @@ func (c *check) violate(rule Rule, op *Operation, format string, args ...any) {
 func (op *Operation) isPayment() bool {
 	return op.Kind == CardPayment || op.Kind == WalletPayment || op.Kind == TopUp
 }
+
+func (op *Operation) hasKey() bool { return op.subject() == op && op.Kind != Hold }
 
 // subject returns the operation that made the object which this one's answers show.
 func (op *Operation) subject() *Operation {
@@ -122,6 +125,7 @@ func (c *check) attribute() {
 		switch {
 		case strings.HasPrefix(o.ID, string(id.Payment)):
 		case o.Surplus:
+			c.returning[o.PaymentID] = true
 			if c.makers[o.ID] = c.makers[o.PaymentID]; o.Status == client.Succeeded {
 				c.returned[o.PaymentID] += o.Amount
 			} else if !isFinal(o.Status) {
@@ -141,7 +145,7 @@ func (c *check) checkAnswers(op *Operation) {
 	if op.Failure != nil {
 		c.violate(Misanswered, op, "it got no final answer in %v: %v", persistence, op.Failure)
 	}
-	hasKey := op.subject() == op && op.Kind != Hold
+	hasKey := op.hasKey()
 	for _, answer := range op.Answers {
 		// The payer's bank may send a refund back.
 		cameBack := op.Kind == Refund && op.Of.Scenario == "refund_fails_late" && answer.Status == client.Succeeded
@@ -171,7 +175,7 @@ func Done(operations []*Operation) (done, asked map[Kind]int) {
 	done, asked = map[Kind]int{}, map[Kind]int{}
 	for _, op := range operations {
 		asked[op.Kind]++
-		if len(op.Answers) > 0 && (op.told().Refusal == "" && op.told().Status != client.Failed || op.Kind == Trespass) {
+		if len(op.Answers) > 0 && op.told().Refusal == "" && op.told().Status != client.Failed {
 			done[op.Kind]++
 		}
 	}
@@ -182,7 +186,7 @@ func Done(operations []*Operation) (done, asked map[Kind]int) {
 func (c *check) checkRefusals() {
 	done, asked := Done(c.operations)
 	for kind, count := range asked {
-		if count >= 50 && done[kind] < count/10 {
+		if kind != Trespass && count >= 50 && done[kind] < count/10 {
 			c.violate(Misanswered, nil, "only %d of %d operations of the kind %q were carried out", done[kind], count, kind)
 		}
 	}
@@ -266,6 +270,9 @@ func (c *check) checkChannel() {
 		}
 		if surplus {
 			c.balanceDue("").Held += op.Amount - c.returned[p.ID]
+			if !c.returning[p.ID] {
+				c.violate(Stranded, op, "it was charged after it had closed, and no refund was begun")
+			}
 		}
 		switch {
 		case theirs.charges > 1:

@@ -64,6 +64,7 @@ func TestTheCheckerNamesEachBrokenRuleAndItsOperation(t *testing.T) {
 		{"no answer", Misanswered, "refund", func(e *Evidence) { e.operations[1].Failure = client.ErrOutcomeUnknown }},
 		{"a hold that never ends", Stranded, "hold", func(e *Evidence) { e.objects["hld_1"].Status = client.Held }},
 		{"money still held", Stranded, "", func(e *Evidence) { e.balances["user-1"] = client.Balance{Available: 100, Held: 1} }},
+		{"a late charge that is kept", Stranded, "topup", func(e *Evidence) { e.operations[0].Scenario, e.payments["pay_1"].Status = "late", client.Closed }},
 		{"a refund that the channel lacks", Mischarged, "topup", func(e *Evidence) { e.items[1].Status = "declined" }},
 		{"a charge for a failure", Mischarged, "topup", func(e *Evidence) { e.payments["pay_1"].Status = client.Failed }},
 		{"a charge for nobody", Mischarged, "", func(e *Evidence) { e.items = append(e.items, item{Status: "succeeded"}) }},

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"tollgate/client"
@@ -41,6 +43,22 @@ func (s *Shop) Trade(ctx context.Context, at Pace, open func() bool) {
 		})
 	}
 	playing.Wait()
+}
+
+// AskAgain repeats a share of the operations from all through the run. Their keys must have outlived every fault since.
+func (s *Shop) AskAgain(ctx context.Context, oneIn int) (asked int) {
+	var asking errgroup.Group
+	asking.SetLimit(256)
+	keyed := slices.DeleteFunc(slices.Clone(s.Operations()), func(op *Operation) bool { return !op.hasKey() })
+	for group := range slices.Chunk(keyed, oneIn) {
+		asked++
+		asking.Go(func() error {
+			s.ask(ctx, group[0])
+			return nil
+		})
+	}
+	_ = asking.Wait() // Each operation keeps its own failure.
+	return asked
 }
 
 // A story is a few operations that belong together. Its dice follow from the seed and its number.

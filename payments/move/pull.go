@@ -140,12 +140,18 @@ func (p *pull) holds(row *store.Partition) error {
 	return nil
 }
 
+// Words in a cell's log that the fault drills look for.
+const (
+	CalledOff   = "a move has failed, and what it has not handed over stays where it was"
+	CopyDiffers = "differs from the original"
+)
+
 // giveUp calls the move off, unless another instance may be doing better with it.
 func (p *pull) giveUp(cause error) error {
 	if _, err := p.touch(); err != nil {
 		return problem.OutcomeUnknown.New("the move from %s to %s is left to another instance: %v", p.source, p.books.Cell(), cause)
 	}
-	p.log.Warn("a move has failed, and what it has not handed over stays where it was", "from", p.source, "error", cause)
+	p.log.Warn(CalledOff, "from", p.source, "error", cause)
 	_ = p.settle() // What has to wait for the source's word stalls, and so is taken up again.
 	return problem.InvalidState.New("the move from %s to %s failed: %v", p.source, p.books.Cell(), cause)
 }

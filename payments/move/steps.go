@@ -167,7 +167,7 @@ func (p *pull) check(ctx context.Context) error {
 	}
 	for _, partition := range p.Partitions {
 		if want := p.sums[partition].Of; ours[partition] != want {
-			return problem.InvalidState.New("the copy of partition %d differs from the original: it has %d rows for %d", partition, ours[partition].Rows, want.Rows)
+			return problem.InvalidState.New("the copy of partition %d %s: it has %d rows for %d", partition, CopyDiffers, ours[partition].Rows, want.Rows)
 		}
 	}
 	return p.save(p.Partitions, nil, func(row *store.Partition) error {
