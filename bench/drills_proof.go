@@ -24,10 +24,10 @@ type sabotage struct {
 
 var sabotages = []sabotage{
 	{name: "nothing"}, // The same drill must pass with all in place.
-	{"idempotency", drills.Doubled, "payments/idempotency.go", "earlier := w.Receipts.Get(c.Digest)", "earlier := w.Receipts.Get(c.Digest); earlier = nil"},
+	{"idempotency", drills.Doubled, "payments/idempotency.go", `side + "\n" + caller.IdempotencyKey`, "side + caller.RequestID"},
 	{"refund-cap", drills.OverRefunded, "payments/lifecycle/refund.go", "p.Refunding; amount > left {", "p.Refunding; false {"},
 	{"partition-owner", drills.Unbalanced, "payments/store/ownership.go", "tx.locked[partition].is.WritableBy(tx.store.cell)", "true"},
-	{"last-changes", drills.Lost, "payments/move/steps.go", "p.save([]int{number}, c.Images,", "p.save([]int{number}, map[bool][]byte{false: c.Images}[whole],"},
+	{"move-copy", drills.Lost, "payments/move/steps.go", ".Move; !move.Checked {", ".Move; false {"},
 	{"payment-owner", drills.Trespassed, "payments/core.go", `(c.User == "" || c.User == user)`, "true"},
 }
 

@@ -47,14 +47,17 @@ func (s *Shop) Trade(ctx context.Context, at Pace, open func() bool) {
 
 // AskAgain repeats a share of the operations from all through the run. Their keys must have outlived every fault since.
 func (s *Shop) AskAgain(ctx context.Context, oneIn int) (asked int) {
-	var asking errgroup.Group
+	asking, unfailed := errgroup.WithContext(ctx)
 	asking.SetLimit(256)
 	keyed := slices.DeleteFunc(slices.Clone(s.Operations()), func(op *Operation) bool { return !op.hasKey() })
 	for group := range slices.Chunk(keyed, oneIn) {
+		if unfailed.Err() != nil { // One is a violation, and each takes minutes to fail.
+			break
+		}
 		asked++
 		asking.Go(func() error {
 			s.ask(ctx, group[0])
-			return nil
+			return group[0].Failure
 		})
 	}
 	_ = asking.Wait() // Each operation keeps its own failure.

@@ -61,7 +61,7 @@ func (c *drillFaultsCommand) Run(ctx context.Context) error {
 type drillProofCommand struct {
 	drill
 	Source string   `default:"." type:"existingdir" placeholder:"DIR" help:"Tollgate's source (default: here)."`
-	Only   []string `placeholder:"NAME" help:"Take out only these: idempotency, refund-cap, partition-owner, last-changes, payment-owner, nothing."`
+	Only   []string `placeholder:"NAME" help:"Take out only these: idempotency, refund-cap, partition-owner, move-copy, payment-owner, nothing."`
 }
 
 func (c *drillProofCommand) Run(ctx context.Context) error {
