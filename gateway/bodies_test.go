@@ -1,12 +1,9 @@
 package gateway_test
 
 import (
-	"io"
 	"strings"
 	"testing"
 	"time"
-
-	"tollgate/internal/testkit"
 )
 
 func TestDeclaredBodiesCannotTakeAllMemory(t *testing.T) {
@@ -18,9 +15,12 @@ func TestDeclaredBodiesCannotTakeAllMemory(t *testing.T) {
 	for range 16 {
 		c := r.dial()
 		defer c.Close()
-		must(io.WriteString(c, "POST /v1/x HTTP/1.1\r\nHost: a\r\nContent-Length: 16777216\r\n\r\nx"))
+		// These fill the budget exactly, so each must have its share before another body asks for one.
+		if a := c.ask("POST /v1/x HTTP/1.1\r\nHost: a\r\nContent-Length: 16777216\r\nExpect: 100-continue\r\n\r\n"); a.outcome != "100" {
+			t.Fatalf("a declared body got %s", a.outcome)
+		}
 	}
-	testkit.Eventually(t, "a large body is refused", func() bool { return r.send(r.sign(large)).outcome == "503 overloaded" })
+	r.expect(t, "503 overloaded", large)
 	r.expect(t, "200", call{body: "small"})
 	r.advance(21 * time.Second)
 	r.expect(t, "200", large)
